@@ -1,0 +1,32 @@
+"""Forecasts, as written by a run and as published."""
+
+import pyarrow as pa
+
+from storage.schemas.common import DAY, INSTANT
+
+QUANTILES = {"q05": 0.05, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q95": 0.95}
+ENSEMBLE = "ensemble"
+# Each fills only the columns that it forecasts, and leaves the others null.
+BASELINES = ("zero", "reversal", "ridge", "ewma", "har", "ar", "arma")
+
+# Key: as_of, ticker, horizon, model.
+FORECASTS = pa.schema(
+    [
+        ("as_of", DAY),
+        ("target_date", DAY),
+        ("horizon", pa.int16()),
+        ("ticker", pa.string()),
+        ("model", pa.string()),
+        ("close", pa.float64()),
+        ("predicted_close", pa.float64()),
+        *[(name, pa.float32()) for name in ("expected_return", "volatility", "prob_up", *QUANTILES, "score")],
+        ("cluster", pa.int16()),
+        ("is_outlier", pa.bool_()),
+        ("trained_through", DAY),
+    ]
+)
+
+PUBLISHED = pa.schema([*FORECASTS, ("published_at", INSTANT), ("run_id", pa.string()), ("settings_hash", pa.string())])
+
+# The members that got no forecast on the last session forecast. Key: ticker.
+SKIPPED = pa.schema([("ticker", pa.string()), ("reason", pa.string())])

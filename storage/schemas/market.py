@@ -1,0 +1,52 @@
+"""Sessions, bars and the panel."""
+
+import pyarrow as pa
+
+from storage.schemas.common import DAY, INSTANT
+
+# The exchange calendar, past and future. Key: date.
+SESSIONS = pa.schema([("date", DAY), ("open", INSTANT), ("close", INSTANT)])
+
+# As read: nothing is repaired, and what the source lacks is null.
+BARS = pa.schema(
+    [("date", DAY), ("ticker", pa.string())]
+    + [(name, pa.float64()) for name in ("open", "high", "low", "close", "adj_close", "volume")]
+)
+
+# What the panel is built from. A provider's bars stay on the basis on which they were first stored, so that a
+# split or a dividend changes no past ratio; `quoted_close` is the close as the source gives it today.
+STEADY_BARS = BARS.append(pa.field("quoted_close", pa.float64()))
+
+# The universe, listed whole on each date on which it changed. Key: date, ticker.
+MEMBERS = pa.schema([("date", DAY), ("ticker", pa.string()), ("name", pa.string())])
+
+# A row for each ticker and session on which it traded, sorted by its key: date, ticker.
+# All but the last two columns depend only on bars up to the row's own date.
+PANEL = pa.schema(
+    [
+        ("date", DAY),
+        ("ticker", pa.string()),
+        ("close", pa.float64()),  # as quoted
+        ("traded_value", pa.float32()),
+        ("log_return", pa.float32()),  # adjusted, since the last usable bar; null on a first or suspect bar
+        ("log_open", pa.float32()),  # ln(open / close), and likewise the next two
+        ("log_high", pa.float32()),
+        ("log_low", pa.float32()),
+        ("volume_change", pa.float32()),  # ln(volume / the ticker's last known volume)
+        ("is_suspect", pa.bool_()),  # the bar couldn't be judged on its own day
+        ("settled_return", pa.float32()),  # in hindsight, for labels and scores; null where the move wasn't real
+        ("known_on", DAY),  # the session on which settled_return became final; null until then
+    ]
+)
+
+# Every repair or exclusion. `date` is null where it concerns a whole ticker or file, `ticker` a whole day.
+QUALITY = pa.schema(
+    [
+        ("ticker", pa.string()),
+        ("date", DAY),
+        ("kind", pa.string()),
+        ("action", pa.string()),
+        ("detail", pa.string()),
+        ("known_on", DAY),
+    ]
+)

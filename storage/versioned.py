@@ -1,0 +1,28 @@
+"""Parquet files of the stores: atomic, and marked with their format's version."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from storage.atomic import replacing
+from storage.errors import StoreError
+
+VERSION_KEY = b"afterbell.format"
+
+
+def write_versioned(path: Path, table: pa.Table, version: int) -> None:
+    metadata = {**(table.schema.metadata or {}), VERSION_KEY: str(version).encode()}
+    with replacing(path) as partial:
+        pq.write_table(table.replace_schema_metadata(metadata), partial, compression="zstd", write_page_checksum=True)
+
+
+def read_versioned(path: Path, version: int, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            found = int((file.schema_arrow.metadata or {}).get(VERSION_KEY, 0))
+            if found > version:
+                raise StoreError(f"{path} has format {found}, and this afterbell reads {version}: upgrade afterbell.")
+            return file.read(columns)
+    except (pa.ArrowException, OSError) as error:
+        raise StoreError(f"{path} can't be read ({error}): restore it from a backup, or move it away.") from error

@@ -1,0 +1,29 @@
+"""The exchange's sessions as a table, since some calendars take seconds to build."""
+
+from datetime import date
+
+import pandas as pd
+
+from storage.cache import Outputs
+from storage.errors import SettingsError
+from storage.schemas.market import SESSIONS
+from storage.tables import conform
+from tasks.stage import stage
+
+FIRST_DAY = pd.Timestamp("1990-01-01")
+
+
+@stage("calendar", libraries=("exchange_calendars",))
+def list_sessions(calendar: str, extra_closures: list[date], last_year: int) -> Outputs:
+    """The exchange's sessions, with their opening and closing times."""
+    import exchange_calendars as calendars
+
+    if calendar not in calendars.get_calendar_names():
+        raise SettingsError(f"calendar: {calendar!r} is not a known exchange. Use a code such as XNYS, XKRX or XTKS.")
+    kind = type(calendars.get_calendar(calendar, start="2023-01-01", end="2023-02-01"))
+    last_day = pd.Timestamp(last_year, 12, 31)
+    start, end = max(kind.bound_min() or FIRST_DAY, FIRST_DAY), min(kind.bound_max() or last_day, last_day)
+    exchange = kind(start=start, end=end)
+    schedule = exchange.schedule.drop(index=pd.to_datetime(extra_closures), errors="ignore")
+    sessions = conform(schedule.rename_axis("date").reset_index(), SESSIONS)
+    return {"sessions": sessions.replace_schema_metadata({"timezone": str(exchange.tz)})}

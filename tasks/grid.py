@@ -1,0 +1,61 @@
+"""Long tables as sessions-by-tickers arrays, which is how the stages compute."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where each row of a table with `date` and `ticker` lies."""
+
+    table: pa.Table
+    dates: pd.DatetimeIndex
+    tickers: pd.Index
+    row_dates: Array
+    row_tickers: Array
+
+    @classmethod
+    def of(cls, table: pa.Table, dates: Iterable[Any] | None = None) -> "Grid":
+        """`dates` may add sessions on which the table has no row."""
+        days = pc.unique(table["date"]).sort() if dates is None else pa.array(dates, table["date"].type)
+        tickers = pc.unique(table["ticker"]).sort()
+        return cls(
+            table,
+            pd.DatetimeIndex(days.to_pandas()),
+            pd.Index(tickers.to_pandas()),
+            pc.index_in(table["date"], days).to_numpy(),
+            pc.index_in(table["ticker"], tickers).to_numpy(),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.dates), len(self.tickers)
+
+    def spread(self, values: Array | bool, fill: object = np.nan, dtype: DTypeLike = np.float64) -> Array:
+        cells = np.full(self.shape, fill, dtype)
+        cells[self.row_dates, self.row_tickers] = values
+        return cells
+
+    def values(self, column: str) -> Array:
+        """A numeric column, with NaN where there is no row or no value."""
+        return self.spread(self.table[column].to_numpy())
+
+    def flags(self, column: str) -> Array:
+        return self.spread(self.table[column].to_numpy(), False, bool)
+
+    def has_row(self) -> Array:
+        return self.spread(True, False, bool)
+
+    def gather(self, cells: Array) -> Array:
+        """The cells back in the table's row order."""
+        gathered: Array = cells[self.row_dates, self.row_tickers]
+        return gathered

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
+
+from storage.cache import StageCache
+from storage.tables import conform
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cache(tmp_path: Path):
+    return StageCache(tmp_path / "cache")
+
+
+@pytest.fixture
+def as_ref(cache):
+    """Save a frame in a schema, as an upstream stage would."""
+    return lambda frame, schema: cache.put("input", None, {"table": conform(frame, schema)})[0]["table"]
+
+
+@pytest.fixture(scope="session")
+def sessions_of(tmp_path_factory):
+    from tasks.calendar.task import list_sessions
+
+    shared = StageCache(tmp_path_factory.mktemp("calendars"))
+    return lambda code="XNYS", closures=(): list_sessions.execute(shared, code, list(closures), 2027)[0]["sessions"]
