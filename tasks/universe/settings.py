@@ -1,0 +1,14 @@
+"""Which tickers a pipeline covers."""
+
+from pydantic import Field
+
+from tasks.settings import Settings
+
+NAMED_UNIVERSES = ("sp500", "kospi", "kosdaq", "tse")
+
+
+class UniverseSettings(Settings):
+    members: str = ""
+    """`sp500`, `kospi`, `kosdaq`, `tse`, or the path of a listing file. A `tickers` list takes its place."""
+    top: int = Field(0, ge=0)
+    """Keep only this many members, those with the highest traded value. 0 keeps all."""
