@@ -1,0 +1,115 @@
+"""How forecasts fared. A figure that does not apply to a model is null; docs/evaluation.md defines each."""
+
+import pyarrow as pa
+
+from storage.schemas.common import DAY
+from storage.schemas.forecasts import FORECASTS, QUANTILES
+
+WHOLE_SPAN = "all"
+INTERVALS = {50: ("q25", "q75"), 80: ("q10", "q90"), 90: ("q05", "q95")}
+
+_SERIES = [("model", pa.string()), ("horizon", pa.int16())]
+
+
+def _figures(*names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, pa.float64()) for name in names]
+
+
+RECEIPT = pa.schema([("as_of", DAY), ("revision", pa.int32()), ("path", pa.string())])
+
+# Sums over a day's rows. Each line starts with the count or the yardstick for the rest of it.
+DAY_SUMS = (
+    "rows",
+    *("mean_rows", "squared_error", "squared_return", "squared_price_error", "squared_price_move"),
+    *("direction_rows", "direction_hits", "direction_ups"),
+    *("quantile_rows", "pinball", *(f"within_{n}" for n in INTERVALS), *(f"below_{name}" for name in QUANTILES)),
+    *("ewma_pinball", "pinball_beside_ewma"),
+    *("volatility_rows", "qlike"),
+    *("probability_rows", "brier", "ups"),
+)
+# Simple returns before costs, from the open after `date` to the following open.
+DAY_BOOKS = ("long_short_gross", "long_short_turnover", "long_only_gross", "long_only_turnover", "market_return")
+
+# All that the metrics and the verdict need. `date` is the forecasts' as_of, and `scored_on` the last session that
+# the evaluation saw. Sorted by its key: model, horizon, date.
+DAY_SCORES = pa.schema(
+    [*_SERIES, ("date", DAY), ("scored_on", DAY), *_figures("rank_ic", "rank_ic_open", *DAY_SUMS, *DAY_BOOKS)]
+)
+
+# Key: model, horizon, period. `period` is "all", a year ("2024") or a month ("2024-03"), as `unit` says.
+# Portfolio returns are a year's worth, turnover a day's, and drawdowns are positive shares.
+METRICS = pa.schema(
+    [
+        *_SERIES,
+        ("unit", pa.string()),  # all, year or month
+        ("period", pa.string()),
+        ("start", DAY),
+        ("end", DAY),
+        ("sessions", pa.int32()),
+        ("rows", pa.int64()),
+        *_figures("rank_ic", "rank_ic_t", "rank_ic_open", "rank_ic_open_t", "r2_vs_zero", "r2_t"),
+        *_figures("direction_accuracy", "direction_base_rate", "direction_t", "price_rmse", "last_close_rmse"),
+        *_figures("pinball", "pinball_vs_ewma", *(f"coverage_{n}" for n in INTERVALS)),
+        *_figures("qlike", "brier", "brier_base_rate"),
+        *_figures("long_short_gross", "long_short_net", "long_short_t", "long_short_sharpe"),
+        *_figures("long_short_turnover", "long_short_drawdown", "break_even_bps"),
+        *_figures("long_only_gross", "long_only_net", "long_only_excess", "long_only_t", "long_only_sharpe"),
+        *_figures("long_only_turnover", "long_only_drawdown", "market_return"),
+    ]
+)
+
+# Each day's own figures, not accumulated. Returns are simple. Sorted by its key: model, horizon, date.
+DAILY = pa.schema(
+    [
+        *_SERIES,
+        ("date", DAY),
+        *_figures("rank_ic", "rank_ic_open", "coverage_80", "coverage_90"),
+        *_figures("long_short_gross", "long_short_net", "long_only_net", "market_return"),
+    ]
+)
+
+# The share of outcomes that fell at or below each quantile. Key: model, horizon, level.
+CALIBRATION = pa.schema([*_SERIES, *_figures("level", "observed"), ("rows", pa.int64())])
+
+# The ensemble's forecasts in up to ten groups by size, against what happened. `quantity` is expected_return,
+# volatility or prob_up. Key: horizon, quantity, bin.
+BINS = pa.schema(
+    [
+        ("horizon", pa.int16()),
+        ("quantity", pa.string()),
+        ("bin", pa.int16()),
+        ("rows", pa.int64()),
+        *_figures("predicted", "realised"),
+    ]
+)
+
+# The ensemble's latest forecasts, with the outcome where it is in. Key: as_of, ticker, horizon.
+RECENT = pa.schema([*FORECASTS, ("realised_return", pa.float32())])
+
+# Sessions since the first publication that have no forecast in the live record. Key: date.
+MISSED = pa.schema([("date", DAY), ("reason", pa.string())])
+
+# In reading order. `basis` is live, backtest or none, the same on every row. `topic` is "basis", "close to close",
+# "after costs", "intervals" or "warning". `has_skill` is null where the row makes no such claim.
+VERDICT = pa.schema(
+    [
+        ("basis", pa.string()),
+        ("topic", pa.string()),
+        ("text", pa.string()),
+        ("has_skill", pa.bool_()),
+        ("is_warning", pa.bool_()),
+    ]
+)
+
+# The ensemble with and without a feature group, on the days both have. `gain` and `t` are positive where the group
+# helps, whichever way the metric runs. `finding` is adds, costs or no detectable effect. Key: group, horizon, metric.
+ABLATION = pa.schema(
+    [
+        ("group", pa.string()),
+        ("horizon", pa.int16()),
+        ("metric", pa.string()),
+        ("sessions", pa.int32()),
+        *_figures("with_group", "without_group", "gain", "t"),
+        ("finding", pa.string()),
+    ]
+)
