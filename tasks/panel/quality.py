@@ -1,0 +1,74 @@
+"""The data-quality table: what was repaired or left out, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from storage.schemas.market import QUALITY
+from storage.tables import conform
+from tasks.grid import Array
+from tasks.panel.bars import Bars
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    action: str
+    detail: str
+
+
+EXCLUDED = Finding("excluded", "left out", "named in exclude")
+DUPLICATE = Finding("duplicate", "left out", "a later bar has the same date")
+NO_PRICE = Finding("no_price", "left out", "the close is missing, zero or negative")
+NO_TRADES = Finding("no_trades", "left out", "a halt or flat filler")
+STRAY_BAR = Finding("stray_bar", "left out", "a weekend, a holiday, or a day on which too few others traded")
+NO_SESSION = Finding("no_session", "left out", "the market did not trade")
+EXTRA_SESSION = Finding("extra_session", "kept", "the market traded, although the calendar has it closed")
+BAD_ADJUSTMENT = Finding("bad_adjustment", "repaired", "the adjusted close is unusable, so the return is the close's")
+OUTSIDE_BAR = Finding("outside_bar", "repaired", "the high and low were widened to hold the open and close")
+BAD_SHAPE = Finding("bad_shape", "repaired", "the open, high or low does not fit the close, so only the close is used")
+SPIKE = Finding("spike", "left out", "and came straight back")
+REBASED = Finding("split_or_unit", "left out", "and stayed there, like a split or a change of unit")
+CONFIRMED = Finding("confirmed_move", "kept", "and later trading bore it out")
+UNSETTLED = Finding("suspect", "withheld", "and only the next bar can tell whether that is real")
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._tables = [QUALITY.empty_table()]
+
+    def add(self, finding: Finding, **columns: object) -> None:
+        """A row for each value in `columns`, which may also override the finding's own fields."""
+        blank = {"ticker": None, "date": None, "known_on": None}
+        self._tables.append(conform(pd.DataFrame(blank | vars(finding) | columns), QUALITY))
+
+    def add_bars(self, finding: Finding, bars: Bars, is_found: Array) -> None:
+        """A row for each run of a ticker's consecutive bars."""
+        first, last = _runs(is_found, bars.is_first)
+        start, end = bars.dates[bars.day[first]], bars.dates[bars.day[last]]
+        detail = _with_extent(finding, last - first + 1, "bars", end)
+        self.add(finding, ticker=bars.tickers[bars.code[first]], date=start, detail=detail, known_on=start)
+
+    def add_days(self, finding: Finding, days: pd.DatetimeIndex, is_found: Array) -> None:
+        """A row for each run of consecutive days."""
+        first, last = _runs(is_found, np.arange(len(days)) == 0)
+        detail = _with_extent(finding, last - first + 1, "days", days[last])
+        self.add(finding, date=days[first], detail=detail, known_on=days[first])
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self._tables).sort_by([(name, "ascending") for name in ("ticker", "date", "kind")])
+
+
+def _runs(is_found: Array, is_break: Array) -> tuple[Array, Array]:
+    found = np.flatnonzero(is_found)
+    is_start = is_break[found] | ~is_found[found - 1]
+    return found[is_start], found[np.roll(is_start, -1)]
+
+
+def _with_extent(finding: Finding, lengths: Array, unit: str, ends: pd.DatetimeIndex) -> list[str]:
+    return [
+        finding.detail if length == 1 else f"{finding.detail} ({length:,} {unit}, to {end})"
+        for length, end in zip(lengths.tolist(), np.datetime_as_string(ends.to_numpy(), "D").tolist(), strict=True)
+    ]
