@@ -38,11 +38,11 @@ class Stage(Generic[Inputs]):
 
     def task(self, run_name: str) -> Task[..., Any]:
         # Prefect's own cache still reports a hit when the file behind a reference is gone.
-        def run(cache: StageCache, **inputs: Any) -> Refs | State[Refs]:
-            refs, is_new = self.execute(cache, **inputs)  # type: ignore[call-arg]
+        def run(cache: StageCache, inputs: dict[str, Any]) -> tuple[Refs, bool] | State[tuple[Refs, bool]]:
+            refs, is_new = outcome = self.execute(cache, **inputs)  # type: ignore[call-arg]
             sizes = ", ".join(f"{name} ({ref.rows:,} rows)" for name, ref in refs.items() if ref.rows)
             get_run_logger().info("%s %s", "Wrote" if is_new else "Reused", sizes or "no rows")
-            return refs if is_new else Completed(name="Cached", data=refs)
+            return outcome if is_new else Completed(name="Cached", data=outcome)
 
         return Task(
             run,
