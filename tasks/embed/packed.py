@@ -1,0 +1,148 @@
+"""The forward pass of BERT and its kin with no padding between texts, and only the CLS rows in the last layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, scaled_dot_product_attention
+
+from tasks.embed.blocks import in_tiles, packed_blocks, pad_rows
+from tasks.embed.encoder import Tokens
+
+PACKED_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
+# Headlines have about this many tokens, so a block's CLS rows seldom need a second tile.
+TOKENS_PER_TILE_ROW = 16
+
+# How many texts of which length lie next to each other in a block.
+Runs = list[tuple[int, int]]
+
+
+class Dense:
+    """One or more linear layers on the same input, as one product."""
+
+    def __init__(self, dtype: torch.dtype, *layers: nn.Linear) -> None:
+        self.weight = torch.cat([layer.weight for layer in layers]).to(dtype)
+        self.bias = torch.cat([layer.bias for layer in layers]).to(dtype)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return linear(rows.to(self.weight.dtype), self.weight, self.bias)
+
+
+@dataclass(frozen=True)
+class Layer:
+    query: Dense
+    key_value: Dense
+    mix: Dense
+    mix_norm: nn.Module
+    expand: Dense
+    activation: Callable[[Tensor], Tensor]
+    contract: Dense
+    norm: nn.Module
+
+    def after_attention(self, hidden: Tensor, attended: Tensor) -> Tensor:
+        hidden = self.mix_norm(hidden + self.mix(attended))
+        result: Tensor = self.norm(hidden + self.contract(self.activation(self.expand(hidden))))
+        return result
+
+
+def _bert_layer(layer: Any, dtype: torch.dtype) -> Layer:
+    attention = layer.attention
+    return Layer(
+        Dense(dtype, attention.self.query),
+        Dense(dtype, attention.self.key, attention.self.value),
+        Dense(dtype, attention.output.dense),
+        attention.output.LayerNorm,
+        Dense(dtype, layer.intermediate.dense),
+        layer.intermediate.intermediate_act_fn,
+        Dense(dtype, layer.output.dense),
+        layer.output.LayerNorm,
+    )
+
+
+def _distilbert_layer(layer: Any, dtype: torch.dtype) -> Layer:
+    attention = layer.attention
+    return Layer(
+        Dense(dtype, attention.q_lin),
+        Dense(dtype, attention.k_lin, attention.v_lin),
+        Dense(dtype, attention.out_lin),
+        layer.sa_layer_norm,
+        Dense(dtype, layer.ffn.lin1),
+        layer.ffn.activation,
+        Dense(dtype, layer.ffn.lin2),
+        layer.output_layer_norm,
+    )
+
+
+def _head(model: Any) -> Callable[[Tensor], Tensor]:
+    """From CLS rows to logits."""
+    classifier = model.classifier
+    if model.config.model_type == "bert":
+        pooler = model.bert.pooler
+        return lambda rows: classifier(pooler(rows[:, None]))
+    if model.config.model_type == "distilbert":
+        first = model.pre_classifier
+        return lambda rows: classifier(first(rows).relu())
+    return lambda rows: classifier(rows[:, None])
+
+
+class PackedBert:
+    """Gives each text's vector followed by its logits, if the model has a head."""
+
+    def __init__(self, model: Any, has_head: bool, pooling: str, dtype: torch.dtype) -> None:
+        # bf16 has too few digits for the sums that run through all layers, so only its products use it.
+        model.to(torch.float32 if dtype == torch.bfloat16 else dtype)
+        body = model.base_model
+        if model.config.model_type == "distilbert":
+            self.layers = [_distilbert_layer(layer, dtype) for layer in body.transformer.layer]
+        else:
+            self.layers = [_bert_layer(layer, dtype) for layer in body.encoder.layer]
+        self.embeddings, self.device = body.embeddings, model.device
+        self.head = _head(model) if has_head else None
+        self.heads, self.pooling = model.config.num_attention_heads, pooling
+
+    def __call__(self, tokens: Tokens, block_tokens: int) -> Tensor:
+        order = np.argsort(tokens.lengths, kind="stable")
+        tokens = tokens.take(order)
+        # One copy to the device for all blocks, so that the host never waits between them.
+        ids, starts = torch.from_numpy(tokens.ids).to(self.device), tokens.starts
+        results = []
+        for block in packed_blocks(tokens.lengths, block_tokens):
+            lengths, counts = np.unique(tokens.lengths[block], return_counts=True)
+            runs = list(zip(counts.tolist(), lengths.tolist(), strict=True))
+            results.append(self._block(ids[starts[block.start] :], runs, block_tokens))
+        return torch.cat(results)[np.argsort(order)]
+
+    def _block(self, ids: Tensor, runs: Runs, block_tokens: int) -> Tensor:
+        hidden = torch.cat([self.embeddings(input_ids=run).flatten(0, 1) for run in _split(ids, runs)])
+        hidden = pad_rows(hidden, block_tokens)
+        tile_rows = block_tokens // TOKENS_PER_TILE_ROW
+        for layer in self.layers[:-1] if self.pooling == "cls" else self.layers:
+            attended = self._attend(_split(layer.query(hidden), runs), _split(layer.key_value(hidden), runs))
+            hidden = layer.after_attention(hidden, pad_rows(attended, block_tokens))
+        first = torch.cat([run[:, 0] for run in _split(hidden, runs)])
+        if self.pooling == "cls":
+            layer = self.layers[-1]
+            queries = _split(in_tiles(layer.query, tile_rows, first), [(count, 1) for count, _ in runs])
+            attended = self._attend(queries, _split(layer.key_value(hidden), runs))
+            vectors = first = in_tiles(layer.after_attention, tile_rows, first, attended)
+        else:
+            vectors = torch.cat(
+                [run.mean(1, dtype=torch.float64 if run.is_cpu else None) for run in _split(hidden, runs)]
+            )
+        return torch.cat([vectors, in_tiles(self.head, tile_rows, first)], 1) if self.head else vectors
+
+    def _attend(self, queries: list[Tensor], keys_values: list[Tensor]) -> Tensor:
+        results = []
+        for query, key_value in zip(queries, keys_values, strict=True):
+            heads = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (query, *key_value.chunk(2, 2))]
+            results.append(scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2).flatten(0, 1))
+        return torch.cat(results)
+
+
+def _split(rows: Tensor, runs: Runs) -> list[Tensor]:
+    """Views of a block's rows, each shaped texts by tokens."""
+    sizes = [count * length for count, length in runs]
+    return [part.unflatten(0, run) for part, run in zip(rows[: sum(sizes)].split(sizes), runs, strict=True)]

@@ -1,0 +1,136 @@
+"""A pretrained transformer as an encoder: vectors and sentiment in one pass."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from storage.errors import TextModelError
+from tasks.embed.blocks import by_length
+from tasks.embed.checkpoint import label_signs, load_checkpoint
+from tasks.embed.encoder import Array, Encoded, Tokens, one_line
+from tasks.embed.packed import PACKED_TYPES, PackedBert
+from tasks.embed.settings import TextSettings
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+CPU_BLOCK_TOKENS, GPU_BLOCK_TOKENS, MIN_BLOCK_TOKENS = 1024, 32_768, 512
+CPU_CHUNK_TEXTS, GPU_CHUNK_TEXTS = 1024, 16_384
+# No token is this long, so cutting a text here saves tokenising the rest of a whole article.
+CHARACTERS_PER_TOKEN = 100
+# cuDNN's attention is left out because it plans anew for every shape.
+CUDA_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def choose_device(name: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name != "auto" and not available[name]:
+        raise ValueError(f"text.device is {name}, which torch doesn't find here")
+    return torch.device(next(filter(available.get, available)) if name == "auto" else name)
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    if name != "auto":
+        return DTYPES[name]
+    if device.type != "cpu":
+        return torch.float16
+    # Without these instructions bf16 is emulated, and slower than fp32.
+    has_bf16 = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if has_bf16 else torch.float32
+
+
+def load_pretrained(folder: Path, settings: TextSettings) -> "PretrainedEncoder":
+    try:
+        encoder = PretrainedEncoder(*load_checkpoint(folder), settings)
+        # Some models load and then can't run as an encoder.
+        encoder.embed(encoder.tokenize(["a"]))
+    except TextModelError:
+        raise
+    except Exception as error:  # transformers passes on the errors of every library under it.
+        raise TextModelError(f"text.model: {settings.model} can't be loaded: {one_line(error)}.") from error
+    return encoder
+
+
+class PretrainedEncoder:
+    def __init__(self, tokenizer: Any, model: Any, settings: TextSettings) -> None:
+        if settings.pooling == "cls" and tokenizer.cls_token is None:
+            raise ValueError("it has no CLS token, so set text.pooling=mean")
+        self.tokenizer, self.name, self.signs = tokenizer, settings.model, label_signs(model.config)
+        self.max_tokens = min(settings.max_tokens, tokenizer.model_max_length, _count_positions(model.config))
+        if tokenizer.is_fast:
+            tokenizer.backend_tokenizer.no_padding()
+            tokenizer.backend_tokenizer.enable_truncation(self.max_tokens)
+        self.device = choose_device(settings.device)
+        self.dtype = choose_dtype(settings.precision, self.device)
+        is_cpu = self.device.type == "cpu"
+        self.chunk_texts = CPU_CHUNK_TEXTS if is_cpu else GPU_CHUNK_TEXTS
+        self.block_tokens = CPU_BLOCK_TOKENS if is_cpu else GPU_BLOCK_TOKENS
+        is_packed = model.config.model_type in PACKED_TYPES and not getattr(model.config, "is_decoder", False)
+        self.network: Callable[[Tokens, int], Tensor] = (PackedBert if is_packed else AnyTransformer)(
+            model.to(self.device), self.signs is not None, settings.pooling, self.dtype
+        )
+
+    def tokenize(self, texts: list[str]) -> Tokens:
+        texts = [text[: self.max_tokens * CHARACTERS_PER_TOKEN] for text in texts]
+        if self.tokenizer.is_fast:
+            # The backend skips the offsets and masks that transformers builds, and lets other threads run.
+            return Tokens.of([text.ids for text in self.tokenizer.backend_tokenizer.encode_batch_fast(texts)])
+        return Tokens.of(self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"])
+
+    def embed(self, tokens: Tokens) -> Encoded:
+        rows = self._run(tokens)
+        if not np.isfinite(rows).all():
+            raise TextModelError(f"text.model: {self.name} gives numbers that aren't finite: try text.precision=fp32.")
+        unknown_share = tokens.share_of(self.tokenizer.unk_token_id)
+        if self.signs is None:
+            return Encoded(rows, np.full(len(rows), np.nan), unknown_share)
+        vectors, logits = np.split(rows, [-len(self.signs)], axis=1)
+        odds = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64)
+        return Encoded(vectors, (odds * self.signs).sum(1) / odds.sum(1), unknown_share)
+
+    def _run(self, tokens: Tokens) -> Array:
+        while True:
+            try:
+                with (
+                    torch.inference_mode(),
+                    sdpa_kernel(CUDA_ATTENTION) if self.device.type == "cuda" else nullcontext(),
+                ):
+                    return self.network(tokens, self.block_tokens).float().cpu().numpy()
+            except RuntimeError as error:
+                # MPS has no error class for this.
+                if "out of memory" not in str(error):
+                    raise
+                if self.block_tokens <= MIN_BLOCK_TOKENS:
+                    raise TextModelError(f"text.model: {self.name} ran out of memory: set text.device=cpu.") from error
+                self.block_tokens //= 2
+
+
+class AnyTransformer:
+    """As PackedBert, through the model's own forward pass."""
+
+    def __init__(self, model: Any, has_head: bool, pooling: str, dtype: torch.dtype) -> None:
+        self.model, self.has_head, self.pooling = model, has_head, pooling
+        self.precision = partial(torch.autocast, model.device.type, dtype, enabled=dtype != torch.float32)
+
+    def __call__(self, tokens: Tokens, block_tokens: int) -> Tensor:
+        # Each length ends in a part-filled block, so smaller blocks waste less.
+        return by_length(self._block, tokens, block_tokens // 4)
+
+    def _block(self, ids: Tensor) -> Tensor:
+        ids = ids.to(self.model.device)
+        with self.precision():
+            output = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=self.has_head)
+        hidden = (output.hidden_states[-1] if self.has_head else output.last_hidden_state).float()
+        vectors: Tensor = hidden[:, 0] if self.pooling == "cls" else hidden.mean(1)
+        return torch.cat([vectors, output.logits], 1) if self.has_head else vectors
+
+
+def _count_positions(config: Any) -> int:
+    # RoBERTa and its kin keep two positions for padding.
+    reserved = 0 if config.model_type in ("bert", "distilbert") else 2
+    return int(getattr(config, "max_position_embeddings", 1 << 30)) - reserved
