@@ -19,7 +19,7 @@ RECEIPT = pa.schema([("as_of", DAY), ("revision", pa.int32()), ("path", pa.strin
 
 # Sums over a day's rows. Each line starts with the count or the yardstick for the rest of it.
 DAY_SUMS = (
-    "rows",
+    *("rows", "unscored_rows"),
     *("mean_rows", "squared_error", "squared_return", "squared_price_error", "squared_price_move"),
     *("direction_rows", "direction_hits", "direction_ups"),
     *("quantile_rows", "pinball", *(f"within_{n}" for n in INTERVALS), *(f"below_{name}" for name in QUANTILES)),

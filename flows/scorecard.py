@@ -1,0 +1,175 @@
+"""Forecasts and their scores, as the terminal shows them. Every table fits 80 columns."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.cells import cell_len
+from rich.console import Group
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from storage.schemas.evaluation import WHOLE_SPAN
+from storage.schemas.forecasts import BASELINES, ENSEMBLE
+
+WIDTH = 80
+COLUMN_GAP = 2
+MISSING = "-"
+# Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
+UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
+METRIC_COLUMNS = {
+    "Rank IC": ("rank_ic", ".3f"),
+    "t": ("rank_ic_t", ".1f"),
+    "From\nopen": ("rank_ic_open", ".3f"),
+    "R²": ("r2_vs_zero", "z.4f"),
+    "Right\nway": ("direction_accuracy", ".1%"),
+    "Pinball\n÷ EWMA": ("pinball_vs_ewma", ".3f"),
+    "In 80%\nrange": ("coverage_80", ".1%"),
+    "L-S net\na year": ("long_short_net", "+.0%"),
+}
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text from outside, shown as it is: never as markup, and never as a command to the terminal."""
+    return Text("".join(" " if unicodedata.category(char) in UNPRINTABLE else char for char in str(value)), style)
+
+
+def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) -> Table:
+    """The ensemble's last forecasts: the top and bottom `limit` by score at the shortest horizon, or all of a few."""
+    rows = frame[frame["model"] == ENSEMBLE]
+    if rows.empty:
+        return _table("No forecasts", [], [])
+    rows = rows[rows["as_of"] == rows["as_of"].max()]
+    nearest = rows[rows["horizon"] == rows["horizon"].min()]
+    ranked = nearest.sort_values(["score", "expected_return", "ticker"], ascending=[False, False, True])
+    title = f"Forecasts after the close of {rows['as_of'].iloc[0]:%Y-%m-%d}"
+    if len(rows) <= 2 * limit:
+        ordered = ranked[["ticker"]].merge(rows.sort_values("horizon"))
+        return _forecasts(title, [ordered], names, has_horizons=len(rows) > len(ranked))
+    title += f", for {ranked['target_date'].iloc[0]:%Y-%m-%d}"
+    if len(ranked) <= 2 * limit:
+        return _forecasts(title, [ranked], names, has_horizons=False)
+    table = _forecasts(title, [ranked.head(limit), ranked.tail(limit)], names, has_horizons=False)
+    table.caption = f"The top and bottom {limit} of {len(ranked):,} tickers, by score."
+    return table
+
+
+def metrics_table(metrics: pd.DataFrame) -> Table:
+    """Each model over the whole span, a horizon at a time."""
+    whole = metrics[metrics["period"] == WHOLE_SPAN]
+    if whole.empty:
+        return _table("No outcomes are in yet", [], [])
+    span = f"{whole['start'].min():%Y-%m-%d} to {whole['end'].max():%Y-%m-%d}"
+    shown = {header: spec for header, spec in METRIC_COLUMNS.items() if whole[spec[0]].notna().any()}
+    table = _table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
+    for horizon, models in whole.groupby("horizon"):
+        for row in sorted(models.to_dict("records"), key=lambda row: _reading_order(row["model"])):
+            figures = (_number(row[name], spec) for name, spec in shown.values())
+            table.add_row(plain(row["model"]), str(horizon), *figures, style="bold" if row["model"] == ENSEMBLE else "")
+        table.add_section()
+    return table
+
+
+def verdict_panel(verdict: pd.DataFrame) -> Panel:
+    lines = []
+    for row in verdict.to_dict("records"):
+        line = plain(f"Warning: {row['text']}", "yellow") if row["is_warning"] else plain(row["text"])
+        if pd.notna(row["has_skill"]):
+            line.highlight_regex(r"^[^.]*\.", "bold green" if row["has_skill"] else "bold")
+        lines.append(line)
+    return Panel(Group(*lines), title="Verdict", title_align="left")
+
+
+def ablation_table(ablation: pd.DataFrame) -> Table:
+    table = _table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
+    for _, rows in ablation.groupby("group"):
+        for row in rows.to_dict("records"):
+            figures = [_number(row[name], ".4g") for name in ("with_group", "without_group")]
+            finding = row["finding"].replace("no detectable effect", "not detectable")
+            table.add_row(
+                row["group"], row["metric"], str(row["horizon"]), *figures, _number(row["t"], "+.1f"), finding
+            )
+        table.add_section()
+    return table
+
+
+def outcome_table(recent: pd.DataFrame) -> Table:
+    """Earlier forecasts beside what happened."""
+    table = _table("Earlier forecasts", ["Ticker", "After"], ["Days", "Expected", "80% range", "Realised", "In range"])
+    for row in recent.to_dict("records"):
+        table.add_row(
+            plain(row["ticker"]),
+            f"{row['as_of']:%Y-%m-%d}",
+            str(row["horizon"]),
+            _number(row["expected_return"], "+.2%"),
+            _range(row),
+            _number(row["realised_return"], "+.2%"),
+            "yes" if row["q10"] <= row["realised_return"] <= row["q90"] else "no",
+        )
+    return table
+
+
+def _table(title: str, labels: Iterable[str], figures: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, min_width=len(title))
+    table.title, table.title_justify, table.title_style, table.caption_justify = title, "left", "bold", "left"
+    for header in labels:
+        table.add_column(header, overflow="fold")
+    for header in figures:
+        table.add_column(header, justify="right", no_wrap=True)
+    return table
+
+
+def _forecasts(title: str, parts: list[pd.DataFrame], names: Mapping[str, str], has_horizons: bool) -> Table:
+    sections = [[_forecast_cells(row, names) for row in part.to_dict("records")] for part in parts]
+    cells = [row for section in sections for row in section]
+    shown = [header for header in cells[0] if any(str(row[header]) not in ("", MISSING) for row in cells)]
+    if not has_horizons:
+        shown.remove("Days")
+    if any(part["is_outlier"].any() for part in parts):
+        title += " (* outlier)"
+    labels = [header for header in shown if header in ("Ticker", "Name")]
+    table = _table(title, labels, shown[len(labels) :])
+    # The name gets what room the figures leave.
+    widths = [
+        max(cell_len(str(row[header])) for row in [*cells, {header: header}]) for header in shown if header != "Name"
+    ]
+    for section in sections:
+        for row in section:
+            row["Name"].truncate(max(WIDTH - sum(widths) - COLUMN_GAP * len(widths), 4), overflow="ellipsis")
+            table.add_row(*(row[header] for header in shown))
+        table.add_section()
+    return table
+
+
+def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    name = names.get(row["ticker"])
+    return {
+        "Ticker": plain(row["ticker"] + ("*" if row["is_outlier"] is True else "")),
+        "Name": plain("" if pd.isna(name) or name == row["ticker"] else name),
+        "Days": str(row["horizon"]),
+        "Close": _price(row["close"], row["close"]),
+        "Forecast": _price(row["predicted_close"], row["close"]),
+        "Return": _number(row["expected_return"], "+.2%"),
+        "80% range": _range(row),
+        "Up": _number(row["prob_up"], ".0%"),
+        "Score": _number(row["score"], "+.2f"),
+    }
+
+
+def _range(row: Mapping[Any, Any]) -> str:
+    return f"{_number(row['q10'], '+.1%')} {_number(row['q90'], '+.1%')}"
+
+
+def _price(value: float, close: float) -> str:
+    return _number(value, ",.0f" if close >= 1000 else ".2f" if close >= 1 else ".4f")
+
+
+def _number(value: float, spec: str) -> str:
+    return MISSING if pd.isna(value) else format(value, spec)
+
+
+def _reading_order(model: str) -> tuple[bool, int, str]:
+    return model != ENSEMBLE, BASELINES.index(model) if model in BASELINES else -1, model

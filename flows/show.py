@@ -1,0 +1,84 @@
+"""`afterbell show`: what was last published and how earlier forecasts fared, from the pipeline's folder alone."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+
+from flows.scorecard import forecast_table, metrics_table, outcome_table, plain, verdict_panel
+from storage.errors import DataError
+from storage.forecasts import ForecastStore, Publication
+from tasks.publish.record import read_record
+
+LIMIT = 10
+OUTCOMES_A_TICKER = 10
+MISSED_LISTED = 10
+
+
+def show(folder: Path, tickers: list[str], console: Console, now: datetime | None = None) -> None:
+    publications = ForecastStore(folder).publications()
+    if not publications:
+        console.print(plain(f"Nothing is published for {folder.name} yet. Run: afterbell run {folder.name}"))
+        return
+    last = publications[-1]
+    forecasts = last.read_ensemble().to_pandas()
+    names = dict(read_record(folder, "members").sort_values("date")[["ticker", "name"]].to_numpy())
+    if tickers:
+        _show_tickers(folder, forecasts, tickers, names, console)
+    else:
+        console.print(forecast_table(forecasts, names, LIMIT))
+    console.print(plain(f"Revision {last.revision}, published {last.published_at:%Y-%m-%d %H:%M} UTC.", "dim"))
+    console.print("\nLive track record", metrics_table(read_record(folder, "metrics")))
+    if len(verdict := read_record(folder, "verdict")):
+        console.print(verdict_panel(verdict))
+    for line in _missed_nights(read_record(folder, "missed")):
+        console.print(plain(line))
+    stale = _staleness(folder.name, last, read_record(folder, "sessions"), now or datetime.now(UTC))
+    for warning in [*read_record(folder, "notes")["message"], *stale]:
+        console.print(plain(f"Warning: {warning}", "bold yellow"))
+
+
+def _show_tickers(
+    folder: Path, forecasts: pd.DataFrame, asked: list[str], names: dict[str, str], console: Console
+) -> None:
+    known, reasons = set(forecasts["ticker"]), dict(read_record(folder, "skipped").to_numpy())
+    tickers = dict.fromkeys(name if name in known or name in reasons else name.upper() for name in asked)
+    absent = [
+        f"{name} has no forecast: {reasons.get(name, 'it is not in the universe').rstrip('.')}."
+        for name in tickers
+        if name not in known
+    ]
+    if len(absent) == len(tickers):
+        raise DataError(plain(" ".join(absent)).plain)
+    chosen = forecasts[forecasts["ticker"].isin(tickers)]
+    console.print(forecast_table(chosen, names, len(chosen)), *map(plain, absent), sep="\n")
+    recent = read_record(folder, "recent")
+    settled = recent[recent["ticker"].isin(tickers) & recent["realised_return"].notna()]
+    if len(settled):
+        last = settled.groupby("ticker").tail(OUTCOMES_A_TICKER)
+        console.print("", outcome_table(last.sort_values(["ticker", "as_of", "horizon"])))
+
+
+def _missed_nights(missed: pd.DataFrame) -> list[str]:
+    lines = []
+    for reason, nights in missed.groupby("reason")["date"]:
+        listed = ", ".join(nights.tail(MISSED_LISTED).dt.strftime("%Y-%m-%d"))
+        earlier = f" and {len(nights) - MISSED_LISTED:,} earlier" if len(nights) > MISSED_LISTED else ""
+        lines.append(f"Missed nights ({reason}): {listed}{earlier}.")
+    return lines
+
+
+def _staleness(name: str, last: Publication, sessions: pd.DataFrame, now: datetime) -> list[str]:
+    """A forecast is stale once the next session has closed, so a weekend or a holiday does not age it."""
+    opening = f"These forecasts are stale: they were made after the close of {last.as_of:%Y-%m-%d}"
+    later = sessions[sessions["date"] > last.as_of]
+    if later.empty:
+        return [f"No run has scored these forecasts or checked their age. Run: afterbell run {name}"]
+    closed = later.loc[later["close"] <= now, "date"]
+    if closed.empty:
+        return []
+    count = (
+        f"{'at least ' * (len(closed) == len(later))}{len(closed):,} session{'s have' if len(closed) > 1 else ' has'}"
+    )
+    return [f"{opening}, and {count} closed since, with no forecast. Run: afterbell run {name}"]

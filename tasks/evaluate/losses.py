@@ -1,0 +1,79 @@
+"""Each forecast's losses, summed by day."""
+
+import numpy as np
+
+from storage.schemas.evaluation import INTERVALS
+from storage.schemas.forecasts import QUANTILES
+from tasks.grid import Array, Grid
+
+
+def column(rows: Grid, name: str) -> Array:
+    return np.asarray(rows.table[name].to_numpy(), np.float64)
+
+
+def pinball_losses(rows: Grid, realised: Array) -> Array:
+    total = np.zeros(len(realised))
+    for name, level in QUANTILES.items():
+        error = realised - column(rows, name)
+        total += error * (level - (error < 0))
+    return total / len(QUANTILES)
+
+
+def sum_losses(rows: Grid, realised: Array, ewma_pinball: Array) -> dict[str, Array]:
+    """A row counts toward a figure if it has an outcome and the columns that the figure needs."""
+    return {
+        **_by_day(rows, ~np.isnan(realised), rows=1),
+        **_mean_losses(rows, realised),
+        **_quantile_losses(rows, realised, ewma_pinball),
+        **_volatility_losses(rows, realised),
+        **_probability_losses(rows, realised),
+    }
+
+
+def _by_day(forecasts: Grid, counts: Array, /, **terms: Array | int) -> dict[str, Array]:
+    days = len(forecasts.dates)
+    if not counts.any():
+        return {name: np.zeros(days) for name in terms}
+    return {name: np.bincount(forecasts.row_dates, np.where(counts, term, 0.0), days) for name, term in terms.items()}
+
+
+def _mean_losses(rows: Grid, realised: Array) -> dict[str, Array]:
+    expected, close = column(rows, "expected_return"), column(rows, "close")
+    realised_close = close * np.exp(realised)
+    errors = _by_day(
+        rows,
+        ~np.isnan(realised - expected),
+        mean_rows=1,
+        squared_error=(realised - expected) ** 2,
+        squared_return=realised**2,
+        squared_price_error=(realised_close - column(rows, "predicted_close")) ** 2,
+        squared_price_move=(realised_close - close) ** 2,
+    )
+    agreement = realised * expected
+    return errors | _by_day(
+        rows, np.abs(agreement) > 0, direction_rows=1, direction_hits=agreement > 0, direction_ups=realised > 0
+    )
+
+
+def _quantile_losses(rows: Grid, realised: Array, ewma_pinball: Array) -> dict[str, Array]:
+    pinball = pinball_losses(rows, realised)
+    below = {name: realised <= column(rows, name) for name in QUANTILES}
+    within = {f"within_{n}": (realised >= column(rows, low)) & below[high] for n, (low, high) in INTERVALS.items()}
+    shares = within | {f"below_{name}": is_below for name, is_below in below.items()}
+    own = _by_day(rows, ~np.isnan(pinball), quantile_rows=1, pinball=pinball, **shares)
+    return own | _by_day(
+        rows, ~np.isnan(pinball + ewma_pinball), ewma_pinball=ewma_pinball, pinball_beside_ewma=pinball
+    )
+
+
+def _volatility_losses(rows: Grid, realised: Array) -> dict[str, Array]:
+    volatility = column(rows, "volatility")
+    variance = np.where(volatility > 0, volatility**2, np.nan)
+    # This form of QLIKE stays finite on the many days when a price does not move.
+    qlike = np.log(variance) + realised**2 / variance
+    return _by_day(rows, ~np.isnan(qlike), volatility_rows=1, qlike=qlike)
+
+
+def _probability_losses(rows: Grid, realised: Array) -> dict[str, Array]:
+    prob_up, is_up = column(rows, "prob_up"), realised > 0
+    return _by_day(rows, ~np.isnan(prob_up + realised), probability_rows=1, brier=(prob_up - is_up) ** 2, ups=is_up)

@@ -1,0 +1,62 @@
+"""Small markets whose every return is known, and forecasts of them."""
+
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from storage.schemas.forecasts import QUANTILES
+from storage.schemas.market import PANEL
+
+SIGMA = 0.02
+
+
+def random_returns(sessions, tickers, seed=0, dates=None):
+    """Sessions by tickers, with a market factor, and a deviation of SIGMA."""
+    rng = np.random.default_rng(seed)
+    noise = 0.8 * rng.normal(size=(sessions, tickers)) + 0.6 * rng.normal(size=(sessions, 1))
+    index = pd.bdate_range("2023-01-02", periods=sessions) if dates is None else dates[:sessions]
+    return pd.DataFrame((SIGMA * noise).astype("float32"), index, [f"T{n:02}" for n in range(tickers)]).astype(float)
+
+
+def long_form(cells, day):
+    return pd.DataFrame(
+        {day: cells.index.repeat(cells.shape[1]), "ticker": np.tile(cells.columns.to_numpy(), len(cells))}
+    )
+
+
+def panel_of(returns, overnight=0.0):
+    """NaN is a halt. `overnight` is the share of each return that comes before the open."""
+    bars = long_form(returns, "date").assign(settled_return=returns.to_numpy().ravel()).dropna()
+    bars = bars.assign(log_open=(overnight - 1) * bars["settled_return"], log_high=0.5, log_low=-0.5, close=100.0)
+    return bars.assign(known_on=bars["date"], is_suspect=False).reindex(columns=PANEL.names)
+
+
+def future(returns, horizon=1):
+    return sum(returns.shift(-step) for step in range(1, horizon + 1))
+
+
+def forecasts_of(expected, model="ensemble", horizon=1, sigma=SIGMA):
+    """Gaussian forecasts, scored by their mean. NaN is no forecast."""
+    rows = long_form(expected, "as_of").assign(expected_return=expected.to_numpy(float).ravel()).dropna()
+    mean, deviation = rows["expected_return"], sigma * horizon**0.5
+    return rows.assign(
+        target_date=rows["as_of"] + pd.offsets.BDay(horizon),
+        horizon=horizon,
+        model=model,
+        close=100.0,
+        predicted_close=100 * np.exp(mean),
+        volatility=deviation,
+        prob_up=np.clip(0.5 + 0.4 * mean / deviation, 0, 1),
+        score=mean,
+        cluster=0,
+        is_outlier=False,
+        trained_through=pd.Timestamp("2022-12-30"),
+        **{name: mean + deviation * NormalDist().inv_cdf(level) for name, level in QUANTILES.items()},
+    )
+
+
+def noisy_view(returns, strength, horizon=1, seed=99):
+    """A forecast that sees the future through noise, with correlation of about `strength`."""
+    noise = np.random.default_rng(seed).normal(size=returns.shape) * SIGMA * horizon**0.5
+    return strength * (strength * future(returns, horizon).fillna(0) + (1 - strength**2) ** 0.5 * noise)
