@@ -21,14 +21,14 @@ MISSING = "-"
 # Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
 UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
 METRIC_COLUMNS = {
-    "Rank IC": ("rank_ic", ".3f"),
+    "Rank\nIC": ("rank_ic", ".3f"),
     "t": ("rank_ic_t", ".1f"),
     "From\nopen": ("rank_ic_open", ".3f"),
     "R²": ("r2_vs_zero", "z.4f"),
     "Right\nway": ("direction_accuracy", ".1%"),
     "Pinball\n÷ EWMA": ("pinball_vs_ewma", ".3f"),
-    "In 80%\nrange": ("coverage_80", ".1%"),
-    "L-S net\na year": ("long_short_net", "+.0%"),
+    "80%\ncover": ("coverage_80", ".1%"),
+    "Net a\nyear": ("long_short_net", "+.0%"),
 }
 
 

@@ -1,0 +1,155 @@
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from storage.schemas.market import MEMBERS
+from tasks.evaluate.cautions import backtest_cautions
+from tasks.evaluate.settings import EvaluateSettings
+from tasks.evaluate.significance import critical_t, t_statistic
+from tasks.evaluate.task import ablate, judge, keep_backtest, recall_backtests
+from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
+
+COMMAND = "afterbell backtest us --start 2022-01-01"
+DEFAULTS = EvaluateSettings()
+
+
+@pytest.fixture
+def verdict_on(cache, as_ref):
+    members = as_ref(pd.DataFrame({"date": [pd.Timestamp("2020-01-01")], "ticker": "T00", "name": ""}), MEMBERS)
+
+    def run(backtest=None, live=None, settings=DEFAULTS):
+        days = (outputs and outputs["days"] for outputs in (live, backtest))
+        refs, _ = judge.execute(cache, *days, members, "", COMMAND, date(2024, 1, 2), settings)
+        return refs["verdict"].read().groupby("topic").agg({"basis": "first", "text": " ".join, "has_skill": "first"})
+
+    return run
+
+
+@pytest.fixture
+def backtest(evaluated):
+    def run(strength, sessions=130, tickers=30, **panel):
+        returns = random_returns(sessions + 1, tickers)
+        return evaluated(panel_of(returns, **panel), forecasts_of(noisy_view(returns, strength)))
+
+    return run
+
+
+@pytest.mark.parametrize("tickers", [1, 3, 20])
+def test_random_walks_show_no_skill_whatever_models_and_horizons_are_on_offer(evaluated, verdict_on, tickers):
+    for seed in range(8):
+        returns = random_returns(110, tickers, seed)
+        # A slow signal is what makes overlapping outcomes look like evidence.
+        signal = returns.rolling(30, min_periods=1).mean()
+        models = [forecasts_of(signal, horizon=horizon) for horizon in (1, 5)]
+        verdict = verdict_on(evaluated(panel_of(returns), *models, forecasts_of(future(returns), "lucky")))
+        assert "no detectable skill" in verdict.loc["close to close", "text"]
+        assert not verdict["has_skill"].any()
+
+
+@pytest.mark.parametrize(("sessions", "horizon"), [(60, 1), (60, 5), (250, 5), (250, 20)])
+def test_luck_passes_the_bar_no_more_often_than_stated(sessions, horizon):
+    noise = np.random.default_rng(0).normal(size=(3000, sessions + horizon - 1))
+    overlapping = np.lib.stride_tricks.sliding_window_view(noise, horizon, axis=1).sum(axis=2)
+    statistics = np.array([t_statistic(daily, horizon) for daily in overlapping])
+    assert 0.004 < (statistics > critical_t(sessions, horizon, 0.02)).mean() < 0.027
+
+
+def test_a_planted_signal_is_found_and_costs_can_eat_it(backtest, verdict_on):
+    outputs = backtest(0.3)
+    assert verdict_on(outputs).loc[["close to close", "after costs"], "has_skill"].tolist() == [True, True]
+    dear = verdict_on(outputs, settings=EvaluateSettings(cost_bps=100))
+    assert dear.loc[["close to close", "after costs"], "has_skill"].tolist() == [True, False]
+
+
+def test_skill_that_is_gone_by_the_open_is_not_skill_after_costs(backtest, verdict_on):
+    verdict = verdict_on(backtest(0.3, overnight=1))
+    assert verdict.loc["close to close", "text"].startswith("Close to close: skill at horizon 1.")
+    assert verdict.loc["after costs", "text"].startswith("After costs: no detectable skill.")
+
+
+@pytest.mark.parametrize("tickers", [1, 3])
+def test_a_few_tickers_are_judged_on_r2_and_direction(backtest, verdict_on, tickers):
+    verdict = verdict_on(backtest(0.7, tickers=tickers))
+    assert verdict.loc["close to close", "has_skill"]
+    assert "R²" in verdict.loc["close to close", "text"]
+    assert "not measured" in verdict.loc["after costs", "text"]
+
+
+def test_being_bullish_on_a_stock_that_rose_is_not_skill(evaluated, verdict_on):
+    returns = random_returns(200, 1) + 0.015
+    outputs = evaluated(panel_of(returns), forecasts_of(returns * 0 + 0.01))
+    assert outputs["metrics"].read()["r2_t"].iloc[0] > 5
+    assert not verdict_on(outputs).loc["close to close", "has_skill"]
+
+
+def test_skill_in_only_one_half_of_the_span_is_not_enough(evaluated, verdict_on):
+    returns = random_returns(121, 30)
+    view = pd.concat([noisy_view(returns, 0.8)[:60], -noisy_view(returns, 0.1)[60:]])
+    outputs = evaluated(panel_of(returns), forecasts_of(view))
+    assert outputs["metrics"].read()["rank_ic_t"].iloc[0] > 5
+    assert not verdict_on(outputs).loc["close to close", "has_skill"]
+
+
+def test_the_basis_is_the_live_record_from_60_sessions_then_a_backtest_then_nothing(backtest, verdict_on):
+    good = backtest(0.3)
+    live = verdict_on(good, live=backtest(0.001, sessions=60))
+    assert (live["basis"].iloc[0], live.loc["close to close", "has_skill"]) == ("live", False)
+    assert "in the backtest" in live.loc["warning", "text"]
+    assert verdict_on(good, live=backtest(0.3, sessions=59))["basis"].iloc[0] == "backtest"
+    for untested in (verdict_on(), verdict_on(backtest(0.9, sessions=59))):
+        assert untested["basis"].tolist() == ["none"]
+        assert "not yet tested" in untested.loc["basis", "text"]
+        assert untested.loc["basis", "text"].endswith(COMMAND)
+
+
+def test_a_later_night_rests_on_a_kept_backtest_and_an_earlier_one_does_not(backtest, verdict_on, cache, tmp_path):
+    keep_backtest.execute(cache, backtest(0.3)["days"], tmp_path, "abc")
+    for night, basis in {date(2023, 7, 3): "backtest", date(2023, 6, 30): "none"}.items():
+        assert (
+            verdict_on(recall_backtests.execute(cache, tmp_path, "abc", night, DEFAULTS)[0])["basis"].iloc[0] == basis
+        )
+
+
+def test_the_verdict_owns_up_to_narrow_intervals_a_better_baseline_and_lost_tickers(evaluated, verdict_on):
+    returns = random_returns(100, 30)
+    models = forecasts_of(noisy_view(returns, 0.2), sigma=0.01), forecasts_of(noisy_view(returns, 0.5), "reversal")
+    text = verdict_on(evaluated(panel_of(returns.iloc[:, :24]), *models))["text"]
+    assert "too narrow" in text["intervals"]
+    assert "the reversal baseline did as well or better" in text["close to close"]
+    assert "20% of the forecasts can't be scored" in text["warning"]
+    assert "only 99 sessions" in text["warning"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "text_model", "today", "caution"),
+    [
+        ("2019-01-01", "", "2021-01-04", None),
+        ("2019-01-01", "cbow", "2021-01-04", None),
+        ("2019-01-01", "google-bert/bert-base-uncased", "2021-01-04", None),
+        ("1900-01-01", "", "2021-01-04", "Survivorship: the tickers are those you supplied"),
+        ("2020-06-01", "", "2021-01-04", "Survivorship: sessions before 2020-06-01"),
+        ("2019-01-01", "snunlp/KR-FinBert-SC", "2021-01-04", "(2022) may be newer"),
+        ("2019-01-01", "models/mine", "2021-01-04", "is not known"),
+        ("2019-01-01", "", "2023-01-04", "over a year ago"),
+    ],
+)
+def test_cautions_about_a_backtest_of_2019_and_2020(listed, text_model, today, caution):
+    nights, listings = pd.Series(pd.bdate_range("2019-01-01", "2020-12-31")), pd.Series([pd.Timestamp(listed)])
+    cautions = backtest_cautions(nights, listings, text_model, pd.Timestamp(today))
+    assert [caution in text for text in cautions] == ([True] if caution else [])
+
+
+def test_ablation_tells_what_adds_what_costs_and_what_does_nothing(backtest, cache):
+    default = backtest(0.3)["days"]
+    without = {"text": backtest(0.1, sessions=130)["days"], "clusters": backtest(0.5)["days"], "idle": default}
+    table = ablate.execute(cache, default, without, DEFAULTS)[0]["ablation"].read()
+    assert table.groupby("group")["finding"].agg(set).to_dict() == {
+        "text": {"adds"},
+        "clusters": {"costs"},
+        "idle": {"no detectable effect"},
+    }
+    text = table.set_index(["group", "metric"]).loc["text", "rank_ic"]
+    # Ranks miss the market's part of a return, which leaves about three quarters of the planted correlation.
+    assert text[["sessions", "with_group", "without_group"]].tolist() == pytest.approx([130, 0.23, 0.08], abs=0.04)
