@@ -1,10 +1,12 @@
-"""Batches whose shape doesn't depend on the texts in them.
+"""Blocks of work whose shape doesn't depend on the texts in them, each done by a single thread.
 
-A matrix product's rounding changes with its shape. With ordinary batches, tomorrow's headlines would change the last
-bits of today's vectors, and training magnifies those into a different forecast.
+A matrix product's rounding changes with its shape, and with how threads divide it. With ordinary batches, tomorrow's
+headlines would change the last bits of today's vectors, and training magnifies those into a different forecast.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +14,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tasks.embed.encoder import Array, Tokens
+
+Block = TypeVar("Block")
+
+
+def map_blocks(function: Callable[[Block], Tensor], blocks: Iterable[Block], threads: int) -> Tensor:
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        return torch.cat(list(pool.map(torch.inference_mode()(function), blocks)))
 
 
 def pad_rows(rows: Tensor, count: int) -> Tensor:
@@ -34,10 +43,15 @@ def packed_blocks(lengths: Array, block_tokens: int) -> Iterator[slice]:
         start = stop
 
 
-def by_length(function: Callable[[Tensor], Tensor], tokens: Tokens, block_tokens: int) -> Tensor:
+def by_length(function: Callable[[Tensor], Tensor], tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
     """Apply a function to rectangles of ids, each of texts of one length. Gives a row for each text, in order."""
-    results = []
+
+    def height(length: int) -> int:
+        return max(1, block_tokens // length)
+
+    blocks: list[Tensor] = []
     for length in np.unique(tokens.lengths).tolist():
         ids = torch.from_numpy(tokens.take(np.flatnonzero(tokens.lengths == length)).ids)
-        results.append(in_tiles(function, max(1, block_tokens // length), ids.view(-1, length)))
-    return torch.cat(results)[np.argsort(np.argsort(tokens.lengths, kind="stable"))]
+        blocks += ids.view(-1, length).split(height(length))
+    rows = map_blocks(lambda ids: in_tiles(function, height(ids.shape[1]), ids), blocks, threads)
+    return rows[np.argsort(np.argsort(tokens.lengths, kind="stable"))]

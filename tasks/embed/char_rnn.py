@@ -3,6 +3,7 @@
 import unicodedata
 
 import torch
+from joblib import cpu_count
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
@@ -47,4 +48,4 @@ class CharRnn(nn.Module):
         return cross_entropy(self.next_character(self(ids[:, :-1])[is_input]), ids[:, 1:][is_input])
 
     def embed(self, tokens: Tokens) -> Array:
-        return by_length(lambda ids: self(ids).mean(1), tokens, BLOCK_CHARACTERS).numpy()
+        return by_length(lambda ids: self(ids).mean(1), tokens, BLOCK_CHARACTERS, cpu_count()).numpy()

@@ -49,6 +49,8 @@ def load_fitted(model: str, max_tokens: int, weights: bytes) -> FittedEncoder:
 
 def fit_weights(model: str, max_tokens: int, texts: list[str]) -> bytes:
     """Fit an encoder, and give it as a safetensors file."""
+    # One thread gives the same weights on any core count.
+    torch.set_num_threads(1)
     kind = NETWORKS[model]
     counts = Counter(chain.from_iterable(kind.split(text, max_tokens) for text in texts))
     vocabulary = [piece for piece, _ in counts.most_common(kind.max_vocabulary)]

@@ -1,5 +1,6 @@
 """The forward pass of BERT and its kin with no padding between texts, and only the CLS rows in the last layer."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 
-from tasks.embed.blocks import in_tiles, packed_blocks, pad_rows
-from tasks.embed.encoder import Tokens
+from tasks.embed.blocks import in_tiles, map_blocks, packed_blocks, pad_rows
+from tasks.embed.dense import Dense
+from tasks.embed.encoder import Array, Tokens
 
 PACKED_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
 # Headlines have about this many tokens, so a block's CLS rows seldom need a second tile.
@@ -20,15 +22,9 @@ TOKENS_PER_TILE_ROW = 16
 Runs = list[tuple[int, int]]
 
 
-class Dense:
-    """One or more linear layers on the same input, as one product."""
-
-    def __init__(self, dtype: torch.dtype, *layers: nn.Linear) -> None:
-        self.weight = torch.cat([layer.weight for layer in layers]).to(dtype)
-        self.bias = torch.cat([layer.bias for layer in layers]).to(dtype)
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        return linear(rows.to(self.weight.dtype), self.weight, self.bias)
+def can_pack(config: Any) -> bool:
+    activation = getattr(config, "hidden_act", getattr(config, "activation", None))
+    return config.model_type in PACKED_TYPES and activation == "gelu" and not getattr(config, "is_decoder", False)
 
 
 @dataclass(frozen=True)
@@ -38,13 +34,12 @@ class Layer:
     mix: Dense
     mix_norm: nn.Module
     expand: Dense
-    activation: Callable[[Tensor], Tensor]
     contract: Dense
     norm: nn.Module
 
     def after_attention(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.mix_norm(hidden + self.mix(attended))
-        result: Tensor = self.norm(hidden + self.contract(self.activation(self.expand(hidden))))
+        result: Tensor = self.norm(hidden + self.contract(self.expand(hidden)))
         return result
 
 
@@ -55,8 +50,7 @@ def _bert_layer(layer: Any, dtype: torch.dtype) -> Layer:
         Dense(dtype, attention.self.key, attention.self.value),
         Dense(dtype, attention.output.dense),
         attention.output.LayerNorm,
-        Dense(dtype, layer.intermediate.dense),
-        layer.intermediate.intermediate_act_fn,
+        Dense(dtype, layer.intermediate.dense, then_gelu=True),
         Dense(dtype, layer.output.dense),
         layer.output.LayerNorm,
     )
@@ -69,8 +63,7 @@ def _distilbert_layer(layer: Any, dtype: torch.dtype) -> Layer:
         Dense(dtype, attention.k_lin, attention.v_lin),
         Dense(dtype, attention.out_lin),
         layer.sa_layer_norm,
-        Dense(dtype, layer.ffn.lin1),
-        layer.ffn.activation,
+        Dense(dtype, layer.ffn.lin1, then_gelu=True),
         Dense(dtype, layer.ffn.lin2),
         layer.output_layer_norm,
     )
@@ -103,19 +96,20 @@ class PackedBert:
         self.head = _head(model) if has_head else None
         self.heads, self.pooling = model.config.num_attention_heads, pooling
 
-    def __call__(self, tokens: Tokens, block_tokens: int) -> Tensor:
+    def __call__(self, tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
         order = np.argsort(tokens.lengths, kind="stable")
         tokens = tokens.take(order)
         # One copy to the device for all blocks, so that the host never waits between them.
         ids, starts = torch.from_numpy(tokens.ids).to(self.device), tokens.starts
-        results = []
-        for block in packed_blocks(tokens.lengths, block_tokens):
-            lengths, counts = np.unique(tokens.lengths[block], return_counts=True)
-            runs = list(zip(counts.tolist(), lengths.tolist(), strict=True))
-            results.append(self._block(ids[starts[block.start] :], runs, block_tokens))
-        return torch.cat(results)[np.argsort(order)]
+        rows = map_blocks(
+            lambda block: self._block(ids[starts[block.start] :], tokens.lengths[block], block_tokens),
+            packed_blocks(tokens.lengths, block_tokens),
+            threads,
+        )
+        return rows[np.argsort(order)]
 
-    def _block(self, ids: Tensor, runs: Runs, block_tokens: int) -> Tensor:
+    def _block(self, ids: Tensor, lengths: Array, block_tokens: int) -> Tensor:
+        runs = [(count, length) for length, count in Counter(lengths.tolist()).items()]
         hidden = torch.cat([self.embeddings(input_ids=run).flatten(0, 1) for run in _split(ids, runs)])
         hidden = pad_rows(hidden, block_tokens)
         tile_rows = block_tokens // TOKENS_PER_TILE_ROW
@@ -129,9 +123,7 @@ class PackedBert:
             attended = self._attend(queries, _split(layer.key_value(hidden), runs))
             vectors = first = in_tiles(layer.after_attention, tile_rows, first, attended)
         else:
-            vectors = torch.cat(
-                [run.mean(1, dtype=torch.float64 if run.is_cpu else None) for run in _split(hidden, runs)]
-            )
+            vectors = torch.cat([run.mean(1) for run in _split(hidden, runs)])
         return torch.cat([vectors, in_tiles(self.head, tile_rows, first)], 1) if self.head else vectors
 
     def _attend(self, queries: list[Tensor], keys_values: list[Tensor]) -> Tensor:

@@ -1,6 +1,5 @@
 """A pretrained transformer as an encoder: vectors and sentiment in one pass."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -8,19 +7,21 @@ from typing import Any
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from storage.errors import TextModelError
 from tasks.embed.blocks import by_length
 from tasks.embed.checkpoint import label_signs, load_checkpoint
+from tasks.embed.dense import onednn_dtypes
 from tasks.embed.encoder import Array, Encoded, Tokens, one_line
-from tasks.embed.packed import PACKED_TYPES, PackedBert
+from tasks.embed.packed import PackedBert, can_pack
 from tasks.embed.settings import TextSettings
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_BLOCK_TOKENS, GPU_BLOCK_TOKENS, MIN_BLOCK_TOKENS = 1024, 32_768, 512
-CPU_CHUNK_TEXTS, GPU_CHUNK_TEXTS = 1024, 16_384
+THREAD_CHUNK_TEXTS, MAX_CHUNK_TEXTS = 1024, 16_384
 # No token is this long, so cutting a text here saves tokenising the rest of a whole article.
 CHARACTERS_PER_TOKEN = 100
 # cuDNN's attention is left out because it plans anew for every shape.
@@ -39,9 +40,7 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
         return DTYPES[name]
     if device.type != "cpu":
         return torch.float16
-    # Without these instructions bf16 is emulated, and slower than fp32.
-    has_bf16 = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if has_bf16 else torch.float32
+    return torch.bfloat16 if torch.bfloat16 in onednn_dtypes() else torch.float32
 
 
 def load_pretrained(folder: Path, settings: TextSettings) -> "PretrainedEncoder":
@@ -68,12 +67,11 @@ class PretrainedEncoder:
         self.device = choose_device(settings.device)
         self.dtype = choose_dtype(settings.precision, self.device)
         is_cpu = self.device.type == "cpu"
-        self.chunk_texts = CPU_CHUNK_TEXTS if is_cpu else GPU_CHUNK_TEXTS
+        self.threads = cpu_count() if is_cpu else 1
+        self.chunk_texts = min(THREAD_CHUNK_TEXTS * self.threads, MAX_CHUNK_TEXTS) if is_cpu else MAX_CHUNK_TEXTS
         self.block_tokens = CPU_BLOCK_TOKENS if is_cpu else GPU_BLOCK_TOKENS
-        is_packed = model.config.model_type in PACKED_TYPES and not getattr(model.config, "is_decoder", False)
-        self.network: Callable[[Tokens, int], Tensor] = (PackedBert if is_packed else AnyTransformer)(
-            model.to(self.device), self.signs is not None, settings.pooling, self.dtype
-        )
+        kind = PackedBert if can_pack(model.config) else AnyTransformer
+        self.network = kind(model.to(self.device), self.signs is not None, settings.pooling, self.dtype)
 
     def tokenize(self, texts: list[str]) -> Tokens:
         texts = [text[: self.max_tokens * CHARACTERS_PER_TOKEN] for text in texts]
@@ -97,10 +95,9 @@ class PretrainedEncoder:
         while True:
             try:
                 with (
-                    torch.inference_mode(),
                     sdpa_kernel(CUDA_ATTENTION) if self.device.type == "cuda" else nullcontext(),
                 ):
-                    return self.network(tokens, self.block_tokens).float().cpu().numpy()
+                    return self.network(tokens, self.block_tokens, self.threads).float().cpu().numpy()
             except RuntimeError as error:
                 # MPS has no error class for this.
                 if "out of memory" not in str(error):
@@ -117,9 +114,9 @@ class AnyTransformer:
         self.model, self.has_head, self.pooling = model, has_head, pooling
         self.precision = partial(torch.autocast, model.device.type, dtype, enabled=dtype != torch.float32)
 
-    def __call__(self, tokens: Tokens, block_tokens: int) -> Tensor:
+    def __call__(self, tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
         # Each length ends in a part-filled block, so smaller blocks waste less.
-        return by_length(self._block, tokens, block_tokens // 4)
+        return by_length(self._block, tokens, block_tokens // 4, threads)
 
     def _block(self, ids: Tensor) -> Tensor:
         ids = ids.to(self.model.device)

@@ -34,7 +34,7 @@ def embed_news(news: Ref, sessions: Ref, encoder: EncoderSpec, vectors: Path) ->
 
 @stage("embed shard", is_volatile=True)
 def embed_shard(news: Ref, encoder: EncoderSpec, vectors: Path, shard: int, shards: int) -> Outputs:
-    """Embed one share of the new texts. A fitted encoder is left to the embed stage, since fitting is most of its work."""
+    """Embed one share of the new texts. A fitted encoder is left to the embed stage: its work is the fit."""
     if encoder.cutoff is None:
         texts = Texts.of(news)
         rows = texts.written_rows()
