@@ -155,7 +155,8 @@ def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[st
         "Return": _number(row["expected_return"], "+.2%"),
         "80% range": _range(row),
         "Up": _number(row["prob_up"], ".0%"),
-        "Score": _number(row["score"], "+.2f"),
+        # With too few tickers to rank, the score only repeats the return.
+        "Score": MISSING if row["score"] == row["expected_return"] else _number(row["score"], "+.2f"),
     }
 
 

@@ -30,7 +30,7 @@ def test_many_tickers_show_as_the_top_and_the_bottom():
 
 
 def test_a_few_tickers_show_every_horizon_and_need_no_score():
-    text = shown(forecast_table(night({"AAPL": 0.01}).assign(score=None, is_outlier=True), {}, 5))
+    text = shown(forecast_table(night({"AAPL": 0.01}).assign(is_outlier=True), {}, 5))
     assert [line.split()[:4] for line in text.splitlines() if "AAPL" in line] == [
         ["AAPL*", days, "100.00", "101.01"] for days in "15"
     ]
@@ -39,7 +39,7 @@ def test_a_few_tickers_show_every_horizon_and_need_no_score():
 
 @pytest.mark.parametrize("horizons", [(1,), (1, 5)])
 def test_long_names_give_way_to_the_figures_at_80_columns(horizons):
-    rows = night({"005930": -0.1234}, horizons).assign(close=1_234_000.0, predicted_close=1_090_750.0)
+    rows = night({"005930": -0.1234}, horizons).assign(close=1_234_000.0, predicted_close=1_090_750.0, score=-0.12)
     lines = shown(forecast_table(rows, {"005930": "삼성전자 주식회사" * 9}, 5)).splitlines()
     assert len(lines) == 3 + len(horizons)
     assert max(map(cell_len, lines)) <= 80

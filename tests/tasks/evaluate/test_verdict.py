@@ -38,7 +38,7 @@ def backtest(evaluated):
 
 @pytest.mark.parametrize("tickers", [1, 3, 20])
 def test_random_walks_show_no_skill_whatever_models_and_horizons_are_on_offer(evaluated, verdict_on, tickers):
-    for seed in range(8):
+    for seed in range(20):
         returns = random_returns(110, tickers, seed)
         # A slow signal is what makes overlapping outcomes look like evidence.
         signal = returns.rolling(30, min_periods=1).mean()
