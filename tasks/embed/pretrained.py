@@ -17,6 +17,7 @@ from tasks.embed.checkpoint import label_signs, load_checkpoint
 from tasks.embed.dense import onednn_dtypes
 from tasks.embed.encoder import Array, Encoded, Tokens, one_line
 from tasks.embed.packed import PackedBert, can_pack
+from tasks.embed.rechecked import Network, Rechecked, probe_tokens
 from tasks.embed.settings import TextSettings
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -70,8 +71,15 @@ class PretrainedEncoder:
         self.threads = cpu_count() if is_cpu else 1
         self.chunk_texts = min(THREAD_CHUNK_TEXTS * self.threads, MAX_CHUNK_TEXTS) if is_cpu else MAX_CHUNK_TEXTS
         self.block_tokens = CPU_BLOCK_TOKENS if is_cpu else GPU_BLOCK_TOKENS
+        self.network = self._build_network(model.to(self.device), settings)
+
+    def _build_network(self, model: Any, settings: TextSettings) -> Network:
         kind = PackedBert if can_pack(model.config) else AnyTransformer
-        self.network = kind(model.to(self.device), self.signs is not None, settings.pooling, self.dtype)
+        build = partial(kind, model, self.signs is not None, settings.pooling)
+        if self.signs is None or self.dtype != torch.bfloat16 or settings.precision != "auto":
+            return build(self.dtype)
+        probe = probe_tokens(len(self.tokenizer), self.tokenize(["a"]))
+        return Rechecked(build(self.dtype), build(torch.float32), len(self.signs), probe)
 
     def tokenize(self, texts: list[str]) -> Tokens:
         texts = [text[: self.max_tokens * CHARACTERS_PER_TOKEN] for text in texts]
@@ -81,7 +89,7 @@ class PretrainedEncoder:
         return Tokens.of(self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"])
 
     def embed(self, tokens: Tokens) -> Encoded:
-        rows = self._run(tokens)
+        rows = self.run(tokens)
         if not np.isfinite(rows).all():
             raise TextModelError(f"text.model: {self.name} gives numbers that aren't finite: try text.precision=fp32.")
         unknown_share = tokens.share_of(self.tokenizer.unk_token_id)
@@ -91,7 +99,8 @@ class PretrainedEncoder:
         odds = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64)
         return Encoded(vectors, (odds * self.signs).sum(1) / odds.sum(1), unknown_share)
 
-    def _run(self, tokens: Tokens) -> Array:
+    def run(self, tokens: Tokens) -> Array:
+        """Each text's vector, followed by its logits."""
         while True:
             try:
                 with (
