@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag, softplus
 
 from tasks.embed.encoder import Array, Tokens
 
-WIDTH = 64
+WIDTH = 128
 NEGATIVES = 64
 NEGATIVE_WEIGHT = 5
 # Thai, Lao, Burmese, Khmer, kana and Chinese characters have no spaces, and Hangul joins particles to its words.
@@ -22,7 +22,7 @@ NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 class Cbow(nn.Module):
     max_vocabulary = 20_000
     epochs = 3
-    max_steps = 3000
+    min_steps, max_steps = 500, 3000
     learning_rate = 0.01
 
     def __init__(self, vocabulary_size: int) -> None:

@@ -18,7 +18,7 @@ BLOCK_CHARACTERS = 2048
 class CharRnn(nn.Module):
     max_vocabulary = 2000
     epochs = 1
-    max_steps = 1000
+    min_steps, max_steps = 100, 1000
     learning_rate = 0.01
 
     def __init__(self, vocabulary_size: int) -> None:

@@ -17,7 +17,6 @@ NETWORKS: dict[str, type[Cbow] | type[CharRnn]] = {"cbow": Cbow, "char-rnn": Cha
 UNKNOWN = 0
 SEED = 0
 BATCH_TEXTS = 64
-MIN_STEPS = 100
 
 
 class FittedEncoder:
@@ -71,7 +70,9 @@ def fit_weights(model: str, max_tokens: int, texts: list[str]) -> bytes:
 
 def _train(network: Cbow | CharRnn, tokens: Tokens, generator: torch.Generator, label: str) -> None:
     count = len(tokens.lengths)
-    steps = int(np.clip(network.epochs * count // BATCH_TEXTS, MIN_STEPS, network.max_steps))
+    # A handful of texts is soon learnt.
+    fewest = min(network.min_steps, count)
+    steps = int(np.clip(network.epochs * count // BATCH_TEXTS, fewest, network.max_steps))
     optimizer = torch.optim.Adam(network.parameters(), network.learning_rate, fused=True)
     with progress(label, steps) as advance:
         for rows in torch.randint(count, (steps, BATCH_TEXTS), generator=generator).numpy():

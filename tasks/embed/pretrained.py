@@ -90,8 +90,8 @@ class PretrainedEncoder:
 
     def embed(self, tokens: Tokens) -> Encoded:
         rows = self.run(tokens)
-        if not np.isfinite(rows).all():
-            raise TextModelError(f"text.model: {self.name} gives numbers that aren't finite: try text.precision=fp32.")
+        if not (np.abs(rows) <= np.finfo(np.float16).max).all():
+            raise TextModelError(f"text.model: {self.name} overflows: try text.precision=fp32, or another model.")
         unknown_share = tokens.share_of(self.tokenizer.unk_token_id)
         if self.signs is None:
             return Encoded(rows, np.full(len(rows), np.nan), unknown_share)
