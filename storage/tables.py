@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
-Filters = list[tuple[str, str, Any]]
+Filters: TypeAlias = list[tuple[str, str, Any]] | pc.Expression
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The base of every stage's settings."""
 
+import csv
+import io
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -8,7 +10,17 @@ Item = TypeVar("Item")
 
 
 def _split_commas(value: object) -> object:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    [items] = csv.reader([value.removeprefix("[").removesuffix("]").replace("\n", ",")], skipinitialspace=True)
+    return [item.strip() for item in items if item.strip()]
+
+
+def write_list(items: list[object]) -> str:
+    """A list as CommaList reads it back."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(items)
+    return line.getvalue()
 
 
 # A list that may also be written "a,b", as on the command line.
@@ -18,4 +30,6 @@ CommaList = Annotated[list[Item], BeforeValidator(_split_commas)]
 class Settings(BaseModel):
     """A field's docstring is its help in the settings file, the manual and the Prefect UI."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )

@@ -11,6 +11,8 @@ from storage.tables import conform
 from tasks.stage import stage
 
 FIRST_DAY = pd.Timestamp("1990-01-01")
+# Holidays that exchange_calendars has as sessions. Korea restored Constitution Day in 2026.
+MISSING_HOLIDAYS = {"XKRX": [date(2026, 7, 17), date(2027, 7, 19)]}
 
 
 @stage("calendar", libraries=("exchange_calendars",))
@@ -24,6 +26,7 @@ def list_sessions(calendar: str, extra_closures: list[date], last_year: int) -> 
     last_day = pd.Timestamp(last_year, 12, 31)
     start, end = max(kind.bound_min() or FIRST_DAY, FIRST_DAY), min(kind.bound_max() or last_day, last_day)
     exchange = kind(start=start, end=end)
-    schedule = exchange.schedule.drop(index=pd.to_datetime(extra_closures), errors="ignore")
+    closures = [*extra_closures, *MISSING_HOLIDAYS.get(exchange.name, [])]
+    schedule = exchange.schedule.drop(index=pd.to_datetime(closures), errors="ignore")
     sessions = conform(schedule.rename_axis("date").reset_index(), SESSIONS)
     return {"sessions": sessions.replace_schema_metadata({"timezone": str(exchange.tz)})}

@@ -1,0 +1,81 @@
+"""What a fit is made from, and what it leaves."""
+
+import pyarrow as pa
+
+from storage.schemas.common import DAY
+from storage.schemas.market import PANEL
+
+# The panel up to the cutoff, as known then, without the levels that splits and dividends restate.
+HISTORY = pa.schema([field for field in PANEL if field.name not in ("close", "traded_value", "known_on")])
+
+# Key: ticker. The index is compounded from returns; `mean` and `deviation` are null if it can't be standardised.
+SCREEN = pa.schema(
+    [
+        ("ticker", pa.string()),
+        ("split_date", DAY),  # the last session of the first part
+        ("cutoff", DAY),
+        ("mean", pa.float64()),
+        ("deviation", pa.float64()),
+        ("last_index", pa.float64()),
+        ("peak_z", pa.float64()),
+        ("threshold", pa.float64()),
+        ("crossed_on", DAY),  # null unless it is an outlier
+    ]
+)
+
+# Key: date, ticker.
+ZSCORES = pa.schema([("date", DAY), ("ticker", pa.string()), ("z", pa.float32())])
+
+# Key: ticker. Only fitted tickers make the mean lines; the others take the nearest.
+CLUSTERS = pa.schema(
+    [
+        ("ticker", pa.string()),
+        ("cluster", pa.int16()),
+        ("is_fitted", pa.bool_()),
+        ("distances", pa.list_(pa.float32())),
+    ]
+)
+
+# Key: date, cluster.
+CLUSTER_MEANS = pa.schema([("date", DAY), ("cluster", pa.int16()), ("z", pa.float32())])
+
+# Sorted by its key: ticker, date. Float16 columns follow, named "daily.GROUP.NAME" or "summary.GROUP.NAME".
+FEATURES = pa.schema(
+    [
+        ("date", DAY),
+        ("ticker", pa.string()),
+        ("is_usable", pa.bool_()),  # can be trained on, or forecast from
+        ("log_return", pa.float32()),
+        ("settled_return", pa.float32()),  # null outside a fit
+        ("volatility", pa.float32()),
+    ]
+)
+
+# What a forecast row says of its ticker. Key: date, ticker.
+QUOTES = pa.schema(
+    [
+        ("date", DAY),
+        ("ticker", pa.string()),
+        ("close", pa.float64()),
+        ("cluster", pa.int16()),
+        ("is_outlier", pa.bool_()),
+    ]
+)
+
+# Key: group. `t_statistic` is that of the gain on validation, for the groups that must earn their place.
+FEATURE_GROUPS = pa.schema([("group", pa.string()), ("is_used", pa.bool_()), ("t_statistic", pa.float32())])
+
+# A row for each direction that text vectors are projected on: (vector . weights) - offset.
+PROJECTION = pa.schema([("weights", pa.list_(pa.float64())), ("offset", pa.float64())])
+
+# Key: model, step.
+CURVES = pa.schema(
+    [("model", pa.string()), ("step", pa.int32()), ("training_loss", pa.float32()), ("validation_loss", pa.float32())]
+)
+
+# A model's raw outputs on validation, beside what happened. Key: horizon, date, ticker.
+OUTPUT_NAMES = ("q05", "q10", "q25", "q50", "q75", "q90", "q95", "mean", "score")
+VALIDATION = pa.schema(
+    [("horizon", pa.int16()), ("date", DAY), ("ticker", pa.string())]
+    + [(name, pa.float32()) for name in ("realized", *OUTPUT_NAMES)]
+)
