@@ -1,0 +1,46 @@
+"""Lets a feature group earn its place, by what it adds to a linear model on validation."""
+
+import numpy as np
+import pyarrow as pa
+
+from tasks.grid import Array
+from tasks.split import Split
+
+# One-sided, about 2% of useless groups pass.
+MIN_T_STATISTIC = 2.0
+MAX_ROWS = 300_000
+MIN_ROWS = 100
+MIN_VALIDATION_DAYS = 15
+RIDGE = 100.0
+
+
+def gain_t_statistic(
+    table: pa.Table, base: list[str], group: list[str], days: Array, labels: Array, split: Split
+) -> float:
+    """`days` and `labels` go with the table's rows. NaN if the group has too little history to judge."""
+    is_active = np.zeros(len(table), bool)
+    for name in group:
+        is_active |= table[name].to_numpy().view(np.uint16) != 0
+    is_active &= ~np.isnan(labels)
+    training = _thin(np.flatnonzero(is_active & (days < split.training_end)))
+    validation = _thin(np.flatnonzero(is_active & (days >= split.validation_start)))
+    if len(training) < MIN_ROWS or len(np.unique(days[validation])) < MIN_VALIDATION_DAYS:
+        return np.nan
+
+    rows = np.concatenate([training, validation])
+    inputs = np.column_stack([np.ones(len(rows)), *(table[name].to_numpy()[rows] for name in [*base, *group])])
+    seen, unseen = inputs[: len(training)], inputs[len(training) :]
+    gram, moments = seen.T @ seen + RIDGE * np.eye(seen.shape[1]), seen.T @ labels[training]
+
+    def squared_errors(width: int) -> Array:
+        errors: Array = labels[validation] - unseen[:, :width] @ np.linalg.solve(gram[:width, :width], moments[:width])
+        return errors**2
+
+    gains = squared_errors(1 + len(base)) - squared_errors(len(gram))
+    # A day's rows move together, so each day is one observation.
+    daily = np.bincount(np.unique(days[validation], return_inverse=True)[1], gains)
+    return float(daily.mean() / (daily.std(ddof=1) + 1e-12) * np.sqrt(len(daily)))
+
+
+def _thin(rows: Array) -> Array:
+    return rows[:: len(rows) // MAX_ROWS + 1]

@@ -1,0 +1,66 @@
+"""Each session's text as features: a projection of its vector, its sentiment and its count."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tasks.features.prices import Features
+from tasks.grid import Array, Grid
+
+MAX_PROJECTION_ROWS = 50_000
+
+
+def fit_projection(text: pa.Table, dimensions: int) -> pd.DataFrame:
+    """The rows of PROJECTION: whitened principal components or, with 0 dimensions, the whole vector, centred."""
+    vectors = _vectors(text.take(np.arange(0, len(text), len(text) // MAX_PROJECTION_ROWS + 1))).astype(float)
+    centre = vectors.mean(axis=0)
+    covariance = (vectors - centre).T @ (vectors - centre) / len(vectors)
+    if dimensions:
+        variances, directions = np.linalg.eigh(covariance)
+        floor = 1e-3 * variances[-1] + 1e-12
+        weights = (directions / np.sqrt(np.maximum(variances, floor))).T[::-1][:dimensions]
+    else:
+        weights = np.eye(len(centre)) / np.sqrt(np.diag(covariance).mean() + 1e-12)
+    return pd.DataFrame({"weights": [*weights], "offset": weights @ centre})
+
+
+def rows_about(text: pa.Table, is_market: bool) -> pa.Table:
+    return text.filter(pc.field("ticker").is_null() == is_market)
+
+
+def text_features(panel: Grid, text: pa.Table, projection: pd.DataFrame, is_market: bool) -> Features:
+    """A session without text is all zeros, with `is_present` as its flag."""
+    text = rows_about(text, is_market)
+    weights = np.stack(projection["weights"].tolist())
+    projected = np.concatenate(
+        [np.empty((0, len(weights))), *(_vectors(batch) @ weights.T for batch in text.to_batches(20_000) if len(batch))]
+    )
+    projected -= projection["offset"].to_numpy()
+
+    # Text dated on a day that turned out to be no session waits for the next one.
+    days = panel.dates.searchsorted(text["date"].to_numpy())
+    columns = np.zeros(len(text), int) if is_market else panel.tickers.get_indexer(text["ticker"].to_pandas())
+    is_inside = (days < len(panel.dates)) & (columns >= 0)
+    shape = (len(panel.dates), 1) if is_market else panel.shape
+    cells = (days * shape[1] + columns)[is_inside]
+    counts = text["count"].to_numpy()
+
+    def total(values: Array) -> Array:
+        return np.bincount(cells, values[is_inside], shape[0] * shape[1]).reshape(shape)
+
+    totals = total(counts)
+
+    def pooled(values: Array) -> Array:
+        return np.broadcast_to(total(values * counts) / np.maximum(totals, 1), panel.shape)
+
+    yield "is_present", pooled(np.ones(len(text)))
+    yield "count", np.broadcast_to(np.log1p(totals) / 2, panel.shape)
+    yield "sentiment", 2 * pooled(np.nan_to_num(text["sentiment"].to_numpy()))
+    for number, component in enumerate(projected.T):
+        yield f"vector_{number}", pooled(component)
+
+
+def _vectors(text: pa.Table | pa.RecordBatch) -> Array:
+    vectors: Array = np.asarray(pc.list_flatten(text["vector"])).reshape(len(text), -1)
+    return vectors

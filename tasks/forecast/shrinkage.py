@@ -1,0 +1,33 @@
+"""Shrinks the expected return toward zero, by how well it did on validation."""
+
+import numpy as np
+
+from tasks.forecast.views import View
+from tasks.grid import Array
+
+# No part of the mean is kept until its slope on validation is this many standard errors above zero.
+MIN_T_STATISTIC = 1.5
+
+
+def shrunk_mean(validation: View, live: View, horizon: int) -> Array:
+    """The day's common move and each ticker's difference from it are judged apart: the first has far less evidence."""
+    mean = np.zeros(len(live.sessions))
+    for seen, part in zip(_parts(validation), _parts(live), strict=True):
+        mean += _trusted_share(validation, seen, horizon) * part
+    return mean
+
+
+def _parts(view: View) -> tuple[Array, Array]:
+    common = view.day_mean(view.mean)
+    return common, view.mean - common
+
+
+def _trusted_share(validation: View, predicted: Array, horizon: int) -> float:
+    predicted = np.where(np.isnan(validation.realized), 0, predicted)
+    products = validation.day_totals(predicted * np.nan_to_num(validation.realized))
+    # A day's rows move together, and overlapping horizons repeat each other.
+    error = np.sqrt(horizon * ((products - products.mean()) ** 2).sum())
+    if products.sum() <= MIN_T_STATISTIC * error:
+        return 0.0
+    slope = products.sum() / (predicted**2).sum()
+    return float(min(slope, 1) * (1 - (MIN_T_STATISTIC * error / products.sum()) ** 2))

@@ -1,0 +1,54 @@
+"""A model's raw outputs for one horizon, and the ensemble of several."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tasks.features.trailing import MIN_TICKERS_TO_RANK
+from tasks.grid import Array
+
+
+@dataclass(frozen=True)
+class View:
+    """Rows ordered by session."""
+
+    sessions: Array  # 0, 1, 2...
+    outputs: Array  # rows by OUTPUT_NAMES
+    realized: Array  # NaN where unknown
+
+    @property
+    def quantiles(self) -> Array:
+        return self.outputs[:, :-2]
+
+    @property
+    def mean(self) -> Array:
+        return self.outputs[:, -2]
+
+    @property
+    def score(self) -> Array:
+        return self.outputs[:, -1]
+
+    def day_totals(self, values: Array) -> Array:
+        return np.bincount(self.sessions, values)
+
+    def day_mean(self, values: Array) -> Array:
+        """For each row, its session's mean."""
+        means: Array = (self.day_totals(values) / np.bincount(self.sessions).clip(1))[self.sessions]
+        return means
+
+    def has_ranks(self) -> Array:
+        counts: Array = np.bincount(self.sessions)[self.sessions]
+        return counts >= MIN_TICKERS_TO_RANK
+
+    def standardised_score(self) -> Array:
+        centred = self.score - self.day_mean(self.score)
+        scores: Array = centred / np.sqrt(self.day_mean(centred**2) + 1e-12)
+        return scores
+
+
+def average(members: list[View]) -> View:
+    """Equal weights: validation is too short to tell members this alike apart."""
+    outputs = sum(member.outputs for member in members) / len(members)
+    assert isinstance(outputs, np.ndarray)
+    outputs[:, -1] = sum(member.standardised_score() for member in members) / len(members)
+    return replace(members[0], outputs=outputs)

@@ -1,0 +1,110 @@
+"""A FEATURES table as dense arrays, from which models gather what they read."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from storage.schemas.fit import FEATURES
+from storage.tables import Ref
+from tasks.features.trailing import day_ranks
+from tasks.grid import Array, Grid
+from tasks.outcomes import forward_returns
+from tasks.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Every array has a row for each cell, ticker by ticker: cell = ticker * sessions + session.
+
+    So the cells before a given one are that ticker's earlier sessions.
+    """
+
+    dates: pd.DatetimeIndex
+    tickers: pd.Index
+    horizons: tuple[int, ...]
+    daily: Array
+    summary: Array
+    is_usable: Array
+    log_returns: Array
+    settled_returns: Array
+    volatility: Array
+
+    def by_session(self, values: Array) -> Array:
+        """A view of one value for each cell, as sessions by tickers."""
+        return values.reshape(len(self.tickers), len(self.dates)).T
+
+    def cells(self, start: int = 0, end: int | None = None) -> Array:
+        """The usable cells of those sessions, ordered by date and then ticker."""
+        sessions, tickers = np.nonzero(self.by_session(self.is_usable)[start:end])
+        cells: Array = tickers * len(self.dates) + sessions + start
+        return cells
+
+    def outcomes(self, returns: Array) -> Array:
+        """Cells by horizons: the sum of `returns` ahead of each usable cell."""
+        ahead = [
+            forward_returns(self.by_session(returns).astype(float), horizon).T.ravel() for horizon in self.horizons
+        ]
+        return np.where(self.is_usable[:, None], np.column_stack(ahead).astype(np.float32), np.nan)
+
+    def units(self, cells: Array | slice) -> Array:
+        """Cells by horizons: the trailing volatility that labels and outputs are measured in."""
+        units: Array = self.volatility[cells, None] * np.sqrt(self.horizons, dtype=np.float32)
+        return units
+
+    @cached_property
+    def split(self) -> Split:
+        return Split.of(len(self.dates), max(self.horizons))
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.outcomes(self.settled_returns)
+
+    @cached_property
+    def label_ranks(self) -> Array:
+        ranks = [day_ranks(self.by_session(labels)).T.ravel().astype(np.float32) for labels in self.labels.T]
+        return np.column_stack(ranks)
+
+    def labelled(self, cells: Array) -> Array:
+        kept: Array = cells[~np.isnan(self.labels[cells]).all(axis=1)]
+        return kept
+
+
+_loading = threading.Lock()
+_loaded: WeakValueDictionary[tuple[str, tuple[int, ...]], Dataset] = WeakValueDictionary()
+
+
+def load_dataset(features: Ref, horizons: list[int]) -> Dataset:
+    """Models that train at the same time share one copy."""
+    with _loading:
+        key = (features.digest, tuple(horizons))
+        dataset = _loaded[key] = _loaded.get(key) or _read(features, tuple(horizons))
+        return dataset
+
+
+def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
+    grid = Grid.of(features.arrow(FEATURES.names))
+    cells = grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates
+
+    def block(kind: str) -> Array:
+        with pq.ParquetFile(features.path) as file:
+            names = [name for name in file.schema_arrow.names if name.startswith(kind)]
+            values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
+            for batch in file.iter_batches(8192, columns=names) if names else ():
+                values[cells[start : start + len(batch)]] = np.stack([column.to_numpy() for column in batch]).T
+                start += len(batch)
+        return values
+
+    def column(name: str, fill: object, dtype: type) -> Array:
+        values: Array = np.full(np.prod(grid.shape), fill, dtype)
+        values[cells] = grid.table[name].to_numpy()
+        return values
+
+    returns = (column(name, np.nan, np.float32) for name in ("log_return", "settled_return", "volatility"))
+    return Dataset(
+        grid.dates, grid.tickers, horizons, block("daily."), block("summary."), column("is_usable", 0, bool), *returns
+    )

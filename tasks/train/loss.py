@@ -1,0 +1,57 @@
+"""One loss for the quantile, mean and rank outputs."""
+
+import torch
+from torch import Tensor
+
+from storage.schemas.forecasts import QUANTILES
+from tasks.train.batches import gather
+from tasks.train.dataset import Dataset
+
+# In volatilities. A few huge moves would otherwise decide the mean.
+MEAN_CLIP = 4.0
+MEAN_WEIGHT = 0.1
+RANK_WEIGHT = 1.0
+QUANTILE_WEIGHT = 2.0
+NEARBY_SESSIONS = 5
+
+
+class Loss:
+    """However many rows there are, there are only about a thousand days, and a network soon learns each by heart.
+
+    So in training, the market's part of a label is swapped for a nearby day's, with a random sign. That keeps the
+    spread that the quantiles must cover, and leaves nothing to gain from knowing the date.
+    """
+
+    def __init__(self, data: Dataset, device: torch.device) -> None:
+        self.labels = torch.from_numpy(data.labels / data.units(slice(None))).to(device)
+        self.ranks = torch.from_numpy(data.label_ranks).to(device)
+        self.sessions, self.training_end = len(data.dates), data.split.training_end
+        ranked = self.labels.clamp(-MEAN_CLIP, MEAN_CLIP).where(~self.ranks.isnan(), torch.nan)
+        market = ranked.unflatten(0, (-1, self.sessions)).nanmean(dim=0)
+        self.market = (market - market[: self.training_end].nanmean(dim=0)).nan_to_num()
+        self.levels = torch.tensor(list(QUANTILES.values()), device=device)
+        # Overlapping labels repeat each other, so a longer horizon has less to teach.
+        weights = torch.tensor(data.horizons, device=device) ** -0.5
+        self.horizon_weights = weights / weights.sum()
+
+    def __call__(self, outputs: Tensor, cells: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """The mean over `cells`, in which a missing label counts as no loss. Training passes a `generator`."""
+        labels, ranks, days = gather(self.labels, cells), gather(self.ranks, cells), cells % self.sessions
+        has_label, has_rank = ~labels.isnan(), ~ranks.isnan()
+        labels, ranks = labels.nan_to_num(), ranks.nan_to_num()
+        own = labels - gather(self.market, days)
+        if generator:
+            labels = own + self._another_market(days, generator)
+
+        quantiles, mean, score = outputs.split([len(QUANTILES), 1, 1], dim=2)
+        errors = labels[..., None] - quantiles
+        pinball = (errors * (self.levels - (errors < 0).float())).mean(dim=2)
+        squared = (mean[..., 0] - own.clamp(-MEAN_CLIP, MEAN_CLIP)) ** 2
+        losses = has_label * (QUANTILE_WEIGHT * pinball + MEAN_WEIGHT * squared)
+        losses = losses + RANK_WEIGHT * has_rank * (score[..., 0] - ranks) ** 2
+        return (losses @ self.horizon_weights).mean()
+
+    def _another_market(self, days: Tensor, generator: torch.Generator) -> Tensor:
+        draws = torch.randint(4 * NEARBY_SESSIONS + 2, days.shape, generator=generator, device=days.device)
+        nearby = (days + draws // 2 - NEARBY_SESSIONS).clamp(0, self.training_end - 1)
+        return gather(self.market, nearby) * (draws % 2 * 2 - 1)[:, None]

@@ -1,0 +1,23 @@
+"""What the train and forecast stages ask of a model."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tasks.grid import Array
+from tasks.train.dataset import Dataset
+
+Weights = dict[str, Array]
+
+
+@dataclass
+class Fitted:
+    weights: Weights
+    # Step, training loss and validation loss.
+    curve: list[tuple[int, float, float]] = field(default_factory=list)
+
+
+class Model(Protocol):
+    def fit(self, data: Dataset, seed: int) -> Fitted: ...
+
+    def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
+        """Cells by horizons by OUTPUT_NAMES, in log returns but for the score. NaN where it has no view."""

@@ -1,0 +1,126 @@
+"""The architectures. Each reads a window of daily features; one head turns that into every output."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from storage.schemas.fit import OUTPUT_NAMES
+from storage.schemas.forecasts import QUANTILES
+from tasks.train.settings import NetworkSettings
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
+MEDIAN = len(QUANTILES) // 2
+# Where training starts: the distances between neighbouring quantiles of a daily return, in volatilities.
+STARTING_GAPS = (0.4, 0.6, 0.55, 0.55, 0.6, 0.4)
+
+
+class Dropout(nn.Module):
+    """Draws from its own generator, since models train side by side and torch's global one is shared."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+        self.generator: torch.Generator | None = None
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return values
+        is_kept = torch.rand(values.shape, generator=self.generator, device=values.device) >= self.share
+        return values * is_kept / (1 - self.share)
+
+
+def dense(inputs: int, width: int, depth: int, settings: NetworkSettings) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for size in [inputs, *[width] * depth][:depth]:
+        layers += [nn.Linear(size, width), ACTIVATIONS[settings.activation](), Dropout(settings.dropout)]
+    return nn.Sequential(*layers)
+
+
+class Reader(nn.Module):
+    """Maps (batch, window, features) to (batch, sessions, width), ending with the window's last session."""
+
+    width: int
+    # Whether there is an output for every session, each made without the sessions after it.
+    is_causal = False
+
+
+class Mlp(Reader):
+    def __init__(self, features: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.width = settings.width
+        self.layers = dense(features * settings.window, settings.width, settings.depth, settings)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.layers(windows.flatten(1))[:, None]
+
+
+class Recurrent(Reader):
+    def __init__(self, cell: type, features: int, settings: NetworkSettings, is_bidirectional: bool = False) -> None:
+        super().__init__()
+        self.is_causal = not is_bidirectional
+        self.width = settings.width * (1 + is_bidirectional)
+        options = {"nonlinearity": settings.activation} if cell is nn.RNN else {}
+        self.layers = nn.ModuleList(
+            cell(size, settings.width, batch_first=True, bidirectional=is_bidirectional, **options)
+            for size in [features, *[self.width] * (settings.depth - 1)]
+        )
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        for layer in self.layers:
+            windows = self.dropout(layer(windows)[0])
+        if self.is_causal:
+            return windows
+        forward, backward = windows.chunk(2, dim=2)
+        return torch.cat([forward[:, -1:], backward[:, :1]], dim=2)
+
+
+ARCHITECTURES: dict[str, Callable[[int, NetworkSettings], Reader]] = {
+    "mlp": Mlp,
+    "rnn": partial(Recurrent, nn.RNN),
+    "gru": partial(Recurrent, nn.GRU),
+    "lstm": partial(Recurrent, nn.LSTM),
+    "bilstm": partial(Recurrent, nn.LSTM, is_bidirectional=True),
+}
+
+
+class Network(nn.Module):
+    gaps: Tensor
+
+    def __init__(self, architecture: str, daily: int, summary: int, horizons: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.reader = ARCHITECTURES[architecture](daily, settings)
+        joined = self.reader.width + (summary + daily if settings.head_width else summary)
+        self.sees_last_session = bool(settings.head_width)
+        self.head = dense(joined, settings.head_width, 2 if settings.head_width else 0, settings)
+        self.output = nn.Linear(settings.head_width or joined, horizons * len(OUTPUT_NAMES))
+        # Row i holds what gap i adds to each quantile: counting outward from the median, they can't cross.
+        gap, level = torch.arange(len(STARTING_GAPS))[:, None], torch.arange(len(QUANTILES))
+        signs = ((gap >= MEDIAN) & (level > gap)).float() - ((gap < MEDIAN) & (level <= gap)).float()
+        self.register_buffer("gaps", signs * torch.tensor(STARTING_GAPS)[:, None], persistent=False)
+
+    def reset(self, generator: torch.Generator) -> None:
+        """Start from seeded weights, and from outputs that claim no skill."""
+        for module in self.modules():
+            if isinstance(module, Dropout):
+                module.generator = generator
+            elif isinstance(module, nn.Linear | nn.RNNBase):
+                bound = (module.in_features if isinstance(module, nn.Linear) else module.hidden_size) ** -0.5
+                for parameter in module.parameters():
+                    nn.init.uniform_(parameter, -bound, bound, generator=generator)
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, windows: Tensor, summaries: Tensor) -> Tensor:
+        """Outputs for the last sessions that `summaries` covers: (batch * sessions, horizons, OUTPUT_NAMES)."""
+        sessions = summaries.shape[1]
+        if sessions > 1 and not self.reader.is_causal:
+            raise ValueError("Only a one-way recurrent network may be scored inside its window.")
+        parts = [self.reader(windows)[:, -sessions:], summaries]
+        if self.sees_last_session:
+            parts.append(windows[:, -sessions:])
+        raw = self.output(self.head(torch.cat(parts, dim=2).flatten(0, 1))).unflatten(1, (-1, len(OUTPUT_NAMES)))
+        log_gaps, median, rest = raw.split([len(STARTING_GAPS), 1, 2], dim=2)
+        return torch.cat([median + log_gaps.clamp(max=4).exp() @ self.gaps, rest], dim=2)

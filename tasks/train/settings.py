@@ -1,0 +1,59 @@
+from typing import Literal
+
+from pydantic import Field
+
+from tasks.settings import CommaList, Settings
+
+Member = Literal["mlp", "rnn", "gru", "lstm", "bilstm", "ar", "arma"]
+Baseline = Literal["zero", "reversal", "ridge", "ewma", "har", "ar", "arma"]
+NETWORKS = ("mlp", "rnn", "gru", "lstm", "bilstm")
+
+
+class NetworkSettings(Settings):
+    window: int = Field(10, ge=1, le=250)
+    """How many sessions a network reads."""
+    width: int = Field(32, ge=1, le=2048)
+    """Units in each layer that reads the window."""
+    depth: int = Field(1, ge=1, le=8)
+    """How many such layers are stacked."""
+    head_width: int = Field(64, ge=0, le=2048)
+    """Units in each of the two layers that join the window to the summary features. 0 makes the output linear."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """The activation of the mlp, the rnn and the head."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of each layer's outputs that is dropped in training."""
+    optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
+    """The optimiser."""
+    learning_rate: float = Field(0.004, gt=0)
+    """The peak of the learning rate, which warms up and then decays."""
+    weight_decay: float = Field(0.1, ge=0)
+    """The optimiser's weight decay."""
+    steps: int = Field(2000, ge=1)
+    """The most training steps, whatever the size of the universe."""
+    epochs: int = Field(30, ge=1)
+    """The most passes over the training rows."""
+    batch_size: int = Field(1024, ge=1)
+    """Labelled rows in each step."""
+    many_to_many: bool = True
+    """Train rnn, gru and lstm with a loss at every session of the window. Never applies to mlp or bilstm."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where to train. auto takes CUDA if present, else the CPU."""
+
+
+class ArmaSettings(Settings):
+    ar_order: int = Field(5, ge=1, le=40)
+    """The p of ar and arma."""
+    ma_order: int = Field(1, ge=1, le=10)
+    """The q of arma."""
+
+
+class TrainSettings(ArmaSettings, NetworkSettings):
+    models: CommaList[Member] = Field(["mlp", "rnn", "lstm", "bilstm"], min_length=1)
+    """The members of the ensemble."""
+    baselines: CommaList[Baseline] = Field(["zero", "reversal", "ridge", "ewma", "har"])
+    """Simple forecasts that the members are measured against."""
+
+    def of_model(self, model: str) -> Settings:
+        """Only what `model` depends on, so that other changes leave its fit cached."""
+        kind = NetworkSettings if model in NETWORKS else ArmaSettings if model in ("ar", "arma") else Settings
+        return kind(**self.model_dump(include=set(kind.model_fields)))

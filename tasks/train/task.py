@@ -1,0 +1,76 @@
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from storage.cache import Outputs
+from storage.errors import DataError
+from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
+from storage.tables import Ref
+from tasks.grid import Array
+from tasks.settings import Settings
+from tasks.stage import stage
+from tasks.train.catalogue import make_model
+from tasks.train.dataset import Dataset, load_dataset
+
+WEIGHTS = "weights.safetensors"
+MIN_TRAINING_ROWS = 50
+# Enough tickers to calibrate on. More would make every night read more, and learn nothing.
+MAX_VALIDATION_TICKERS = 800
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    settings: Settings
+    is_member: bool
+
+    @property
+    def digest(self) -> str:
+        return f"{self.name} {self.settings.model_dump_json()} {self.is_member}"
+
+
+@stage("train", libraries=("torch", "statsmodels"))
+def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) -> Outputs:
+    """One model's weights and training curve, and a member's outputs on validation."""
+    data = load_dataset(features, horizons)
+    _check_enough(data)
+    model = make_model(spec.name, spec.settings)
+    fitted = model.fit(data, seed=zlib.crc32(f"{seed} {spec.name}".encode()))
+
+    validation = VALIDATION.empty_table()
+    if spec.is_member:
+        cells = data.cells(start=data.split.validation_start)
+        chosen = np.random.default_rng(seed).permutation(np.unique(cells // len(data.dates)))[:MAX_VALIDATION_TICKERS]
+        cells = cells[np.isin(cells // len(data.dates), chosen)]
+        validation = _validation_table(data, cells, model.predict(fitted.weights, data, cells))
+    curve = [dict(zip(CURVES.names, (spec.name, *point), strict=True)) for point in fitted.curve]
+    return {
+        WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in fitted.weights.items()}),
+        "curve": pa.Table.from_pylist(curve, CURVES),
+        "validation": validation,
+    }
+
+
+def _check_enough(data: Dataset) -> None:
+    has_label = data.by_session(~np.isnan(data.labels).any(axis=1))
+    training, validation = has_label[: max(data.split.training_end, 0)], has_label[data.split.validation_start :]
+    if training.sum() < MIN_TRAINING_ROWS or not validation.any():
+        raise DataError(
+            f"{len(data.dates)} sessions to {data.dates[-1]:%Y-%m-%d} are too few to train and validate a horizon "
+            f"of {max(data.horizons)}: give a longer history, or shorter horizons."
+        )
+
+
+def _validation_table(data: Dataset, cells: Array, outputs: Array) -> pa.Table:
+    tickers, sessions = np.divmod(np.tile(cells, len(data.horizons)), len(data.dates))
+    columns = {
+        "horizon": np.repeat(data.horizons, len(cells)),
+        "date": data.dates[sessions],
+        "ticker": data.tickers[tickers],
+        "realized": data.labels[cells].T.ravel(),
+        **dict(zip(OUTPUT_NAMES, outputs.transpose(2, 1, 0).reshape(len(OUTPUT_NAMES), -1), strict=True)),
+    }
+    return pa.table(columns, VALIDATION)
