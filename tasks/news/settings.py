@@ -30,7 +30,7 @@ class FeedSettings(Settings):
         for url in urls:
             if not re.match(r"https?://[^/{]", url):
                 raise ValueError(f"{url!r} must start with http:// or https:// and a host")
-            if unknown := set(re.findall(r"{[^}]*}?", url)) - set(PLACEHOLDERS):
+            if unknown := set(re.findall(r"{[^}]*}?|}", url)) - set(PLACEHOLDERS):
                 raise ValueError(f"{url!r} has {min(unknown)}: use {', '.join(PLACEHOLDERS)}")
         return urls
 

@@ -23,3 +23,10 @@ def standin():
 
     with StandIn() as server:
         yield server
+
+
+@pytest.fixture
+def nights(standin, tmp_path, cache, sessions_of):
+    from tests.standin.nights import Nights
+
+    return Nights(standin, tmp_path / "pipeline", cache, sessions_of())

@@ -46,6 +46,7 @@ class StandIn:
         self.stocks, self.stories, self.requests, self.faults = {}, [], [], []
         self.pages = {}  # "HOST/PATH" to a body, served as it is
         self.day = None
+        self.is_trading = False  # whether Yahoo says that the last bar's session is still open
         self.jitter = 0.0  # relative noise in Yahoo's adjusted close
         self.window = 6000  # the most bars in a reply
         self._rng, self._lock, self._closing = np.random.default_rng(0), threading.Lock(), threading.Event()
@@ -84,8 +85,12 @@ class StandIn:
         return self
 
     def __exit__(self, *error):
-        os.environ[ADDRESS_VARIABLE] = self._outer_address
         self._closing.set()
+        # A call that was left hanging would otherwise resend to the next test's stand-in.
+        for thread in threading.enumerate():
+            if thread.name == "provider call":
+                thread.join(5)
+        os.environ[ADDRESS_VARIABLE] = self._outer_address
         self._server.shutdown()
         self._server.server_close()
 
@@ -148,7 +153,7 @@ class StandIn:
         bars = self._bars(symbol, fault)
         bars = bars.loc[pd.Timestamp(int(query.get("period1", 0)), unit="s") :].copy()
         bars["adj_close"] *= 1 + self.jitter * self._rng.uniform(-1, 1, len(bars))
-        return 200, wire.yahoo_chart(symbol, self.stocks[symbol], bars)
+        return 200, wire.yahoo_chart(symbol, self.stocks[symbol], bars, self.is_trading)
 
     def _naver(self, code, fault):
         if code not in self._listed():

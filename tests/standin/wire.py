@@ -13,7 +13,7 @@ from tests.standin.market import PRICES
 TIMEZONES = {"T": "Asia/Tokyo", "KS": "Asia/Seoul", "KQ": "Asia/Seoul"}
 
 
-def yahoo_chart(symbol, stock, bars):
+def yahoo_chart(symbol, stock, bars, is_trading):
     timezone = TIMEZONES.get(symbol.rpartition(".")[2] if "." in symbol else "", "America/New_York")
 
     def opens(days):
@@ -37,6 +37,9 @@ def yahoo_chart(symbol, stock, bars):
     }
     if len(bars):
         result["timestamp"] = opens(bars.index)
+        start = result["timestamp"][-1]
+        period = {"timezone": "", "gmtoffset": 0, "start": start, "end": 2**31 - 1 if is_trading else start}
+        result["meta"]["currentTradingPeriod"] = {"regular": period}
         result["events"] = {kind: found for kind, found in actions.items() if found}
         result["indicators"] = {
             "quote": [{column: numbers(column) for column in [*PRICES, "volume"]}],

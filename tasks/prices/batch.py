@@ -1,0 +1,78 @@
+"""Fetches a batch of tickers at a steady pace, with retries, and gives up early on a provider that is down."""
+
+import time
+from functools import partial
+
+import pandas as pd
+
+from storage.errors import SourceError, StoreError
+from storage.prices import PriceStore
+from tasks.prices.deadline import Pacer, describe_failure, within
+from tasks.prices.replies import NoBars, Outage, RateLimited, UnknownSymbol, tidy
+from tasks.prices.settings import SourceSettings
+from tasks.prices.update import Span, update
+from tasks.progress import progress
+
+# A pass ends after five outages in a row, or 25 empty replies: a few of those are just dead tickers.
+MOST_STRIKES = 25
+OUTAGE_STRIKES = 5
+
+
+class Batch:
+    def __init__(self, store: PriceStore, source: SourceSettings, span: Span, lanes: int) -> None:
+        if source.provider == "yahoo":
+            from tasks.prices.yahoo import download, gives_ranges
+        else:
+            from tasks.prices.fdr import download, gives_ranges
+
+        self._store, self._source, self._span = store, source, span
+        self._ask, self._gives_ranges = download, gives_ranges
+        self._pacer = Pacer(source.requests_per_second / lanes)
+        self._problems: dict[str, str | None] = {}
+
+    def fetch(self, tickers: list[str]) -> dict[str, str | None]:
+        """Each ticker's problem, or None. Tickers whose turn never came are left out."""
+        pending = tickers
+        for attempt in range(self._source.attempts):
+            if attempt:
+                time.sleep(self._source.backoff_seconds * 2 ** (attempt - 1))
+            if not (pending := self._pass_over(pending)):
+                break
+        return self._problems
+
+    def _pass_over(self, tickers: list[str]) -> list[str]:
+        """The tickers worth another try, those that were not reached first."""
+        failed, strikes = [], 0
+        with progress("Fetching prices", len(tickers)) as advance:
+            for done, ticker in enumerate(tickers, 1):
+                try:
+                    self._update(ticker)
+                    self._problems[ticker], strikes = None, 0
+                except (UnknownSymbol, StoreError) as error:
+                    self._problems[ticker] = str(error)
+                except SourceError as error:
+                    self._problems[ticker] = str(error)
+                    failed.append(ticker)
+                    if isinstance(error, RateLimited):
+                        time.sleep(self._source.backoff_seconds * 2 ** (strikes // OUTAGE_STRIKES))
+                    strikes += OUTAGE_STRIKES if isinstance(error, Outage) else 1
+                advance(1)
+                if strikes >= MOST_STRIKES:
+                    return tickers[done:] + failed
+        return failed
+
+    def _update(self, ticker: str) -> None:
+        series = update(self._store, ticker, self._span, partial(self._download, ticker), self._gives_ranges(ticker))
+        if series.quoted.index[-1] < self._span.as_of:
+            raise NoBars("a stale reply")
+
+    def _download(self, ticker: str, start: pd.Timestamp) -> pd.DataFrame:
+        self._pacer.wait()
+        timeout = self._source.timeout_seconds
+        try:
+            return tidy(within(timeout, lambda: self._ask(ticker, start, timeout)), self._span.through)
+        except SourceError:
+            raise
+        except Exception as error:
+            # A malformed reply can break the libraries' parsers in any way at all.
+            raise Outage(describe_failure(error)) from error

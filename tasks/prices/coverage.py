@@ -1,0 +1,87 @@
+"""Which members need fetching, and whether enough of them are up to date to forecast."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from storage.members import members_on
+from storage.tables import Ref
+from tasks.prices.replies import INVALID_SYMBOL, UNKNOWN_SYMBOL
+
+# A ticker that leaves the universe is followed a while longer, so that its last forecasts can be scored.
+FOLLOW_LEAVERS = pd.Timedelta(days=45)
+NOT_ASKED = "not asked for after other failures"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    holdings: pd.DataFrame  # by ticker
+    members: pd.DataFrame
+    problems: dict[str, str]
+    as_of: pd.Timestamp
+
+    @classmethod
+    def of(cls, holdings: Ref, members: Ref, outcomes: list[Ref], as_of: pd.Timestamp) -> "Coverage":
+        held = holdings.read().set_index("ticker")
+        problems = {row["ticker"]: row["problem"] for ref in outcomes for row in ref.arrow().to_pylist()}
+        return cls(held, members.read(), problems | held["problem"].dropna().to_dict(), as_of)
+
+    @property
+    def current(self) -> pd.DataFrame:
+        return self.holdings.loc[members_on(self.members, self.as_of)["ticker"]]
+
+    def to_fetch(self, start: pd.Timestamp) -> list[str]:
+        """The healthiest first, so that dead tickers can't use up a batch's patience."""
+        since = members_on(self.members, self.as_of - FOLLOW_LEAVERS)["date"].min()
+        held = self.holdings.loc[self.members.loc[self.members["date"] >= since, "ticker"].unique()]
+        is_done = (held["last_date"] >= self.as_of) & (held["asked_from"] <= start) & ~held.index.isin(self.missing)
+        return list(held[~is_done].sort_values("last_date", ascending=False, kind="stable").index)
+
+    @property
+    def halted(self) -> pd.Index:
+        """The members whose last bar shows a halt. When that is most of them, it is the provider's filler instead."""
+        current = self.current
+        halted = current.index[_shows_halt(current, self.as_of)]
+        return halted if len(halted) <= len(current) / 2 else halted[:0]
+
+    @property
+    def missing(self) -> pd.Index:
+        current = self.current
+        has_traded = (current["last_date"] >= self.as_of) & ~_shows_halt(current, self.as_of)
+        return current.index[~has_traded].difference(self.halted)
+
+    @property
+    def expected_count(self) -> int:
+        return len(self.current) - len(self.halted)
+
+    def is_enough(self, max_missing_share: float) -> bool:
+        return len(self.missing) / self.expected_count <= max_missing_share
+
+    def is_hopeless(self, max_missing_share: float) -> bool:
+        """Whether too many are misspelt or unreadable for a retry to help."""
+        is_lasting = self.causes().isin([INVALID_SYMBOL, *self.holdings["problem"].dropna()])
+        is_lasting |= self.causes().eq(UNKNOWN_SYMBOL) & self.holdings.loc[self.missing, "revision"].isna()
+        return bool(is_lasting.sum() / self.expected_count > max_missing_share)
+
+    def causes(self) -> pd.Series:
+        """Why each missing member is missing."""
+        missing = self.missing
+        is_filler = self.holdings.loc[missing, "last_date"] == self.as_of
+        defaults = is_filler.map({True: "a bar with no trades", False: NOT_ASKED})
+        return pd.Series([self.problems.get(ticker) or cause for ticker, cause in defaults.items()], missing, str)
+
+    def describe(self) -> str:
+        causes = self.causes()
+        commonest = [
+            f"{cause} ({name_some(list(causes.index[causes == cause]))})" for cause in causes.value_counts().index[:3]
+        ]
+        lack = f"{len(causes):,} of {self.expected_count:,} members have no price for {self.as_of:%Y-%m-%d}"
+        return f"{lack}: {'; '.join(commonest)}."
+
+
+def name_some(tickers: list[str]) -> str:
+    return ", ".join(tickers[:3]) + (f" and {len(tickers) - 3:,} more" if len(tickers) > 3 else "")
+
+
+def _shows_halt(holdings: pd.DataFrame, as_of: pd.Timestamp) -> pd.Series:
+    return holdings["is_halted"].eq(True) & (holdings["last_date"] <= as_of)

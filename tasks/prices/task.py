@@ -1,0 +1,90 @@
+"""The stages that fill the price store and read it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from storage.cache import Outputs
+from storage.prices import PriceStore
+from storage.schemas.common import notes_table
+from storage.schemas.market import QUALITY
+from storage.schemas.stores import HOLDINGS, OUTCOMES
+from storage.tables import Ref, conform
+from tasks.prices.batch import Batch
+from tasks.prices.coverage import Coverage, name_some
+from tasks.prices.gather import Gathering, late_corrections, undo
+from tasks.prices.settings import SourceSettings
+from tasks.prices.update import Span
+from tasks.stage import stage
+
+
+@stage("survey prices", is_volatile=True)
+def survey_prices(folder: Path, provider: str, members: Ref, outcomes: list[Ref]) -> Outputs:
+    """How far each member's stored bars go, once the fetches behind `outcomes` have ended."""
+    store = PriceStore.of(folder, provider)
+    store.sweep()
+    tickers = sorted(members.read(["ticker"])["ticker"].unique())
+    return {"holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS)}
+
+
+@stage("fetch prices", is_volatile=True)
+def fetch_batch(
+    folder: Path, holdings: Ref, tickers: list[str], source: SourceSettings, span: Span, lanes: int
+) -> Outputs:
+    """Updates the files of tickers that `holdings` shows to be behind, at one lane's share of the request rate."""
+    problems = Batch(PriceStore.of(folder, source.provider), source, span, lanes).fetch(tickers)
+    return {"outcomes": conform(pd.DataFrame(problems.items(), columns=OUTCOMES.names), OUTCOMES)}
+
+
+@stage("gather prices")
+def gather_prices(folder: Path, provider: str, holdings: Ref) -> Outputs:
+    """The stored bars of everyone who was ever a member, on their steady basis."""
+    tickers = list(holdings.read().dropna(subset="revision")["ticker"])
+    gathering = Gathering(PriceStore.of(folder, provider), tickers)
+
+    # Outputs are saved in order, so these two start after the last bar.
+    def corrections() -> Iterator[pa.Table]:
+        yield pa.concat_tables(gathering.corrections)
+
+    def notes() -> Iterator[pa.Table]:
+        yield notes_table(warnings=gathering.problems)
+
+    return {"bars": gathering.bars(), "corrections": corrections(), "notes": notes()}
+
+
+@stage("review prices", is_volatile=True)
+def review_prices(
+    holdings: Ref, members: Ref, outcomes: list[Ref], corrections: Ref, notes: list[Ref], as_of: pd.Timestamp | None
+) -> Outputs:
+    """Which bars the provider corrected and which members have no price: for `as_of` if given, or at all."""
+    corrected = corrections.read().groupby(["ticker", "found_on"], as_index=False)["date"].agg(["min", "max", "size"])
+    findings = [
+        (ticker, first, "corrected by the provider", "replaced", f"{count:,} bar(s) up to {last:%Y-%m-%d}", found_on)
+        for ticker, found_on, first, last, count in corrected.itertuples(index=False)
+    ]
+    remarks, warnings = [], []
+    if as_of is None:
+        held = holdings.read()
+        if absent := list(held.loc[held["revision"].isna(), "ticker"]):
+            warnings.append(f"No prices are stored for {name_some(absent)}.")
+    else:
+        coverage = Coverage.of(holdings, members, outcomes, as_of)
+        findings += [
+            (ticker, as_of, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
+        ]
+        if len(coverage.missing):
+            warnings.append(coverage.describe())
+        if tonight := list(corrected.loc[corrected["found_on"] == as_of, "ticker"]):
+            remarks.append(f"The provider corrected stored bars of {name_some(tonight)}.")
+    return {
+        "quality": conform(pd.DataFrame(findings, columns=QUALITY.names), QUALITY),
+        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), notes_table(remarks, warnings)]),
+    }
+
+
+@stage("hold back corrections")
+def hold_back_corrections(bars: Ref, corrections: Ref, cutoff: pd.Timestamp) -> Outputs:
+    """The bars up to the cutoff as they stood on it, so that a later correction waits for the next fit."""
+    return {"bars": undo(bars.arrow(), late_corrections(corrections.read(), cutoff))}

@@ -1,0 +1,88 @@
+import pandas as pd
+import pytest
+
+from storage.errors import SettingsError, SourceError
+from tasks.prices.settings import SourceSettings
+from tasks.universe.history import recorded_members, update_members
+from tasks.universe.settings import UniverseSettings
+
+
+@pytest.fixture
+def update(tmp_path, standin):
+    def run(day, members="", tickers=(), provider="yahoo", is_trial=False):
+        standin.day = day = pd.Timestamp(2024, 3, day)
+        source = SourceSettings(provider=provider, backoff_seconds=0)
+        universe = UniverseSettings(members=members)
+        history, warnings = update_members(tmp_path, list(tickers), universe, source, day, is_trial)
+        return {date.day: list(rows["ticker"]) for date, rows in history.groupby("date")}, " ".join(warnings)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "listed", "down", "members"),
+    [
+        ("sp500", "yahoo", ["BRK-B", "NA"], "en.wikipedia.org", ["BRK-B", "NA"]),
+        ("sp500", "yahoo", ["BRK-B", "MMM"], "raw.githubusercontent.com", ["BRK-B", "MMM"]),
+        ("KOSPI", "fdr", ["005930", "035720.KQ"], None, ["005930"]),
+        ("kosdaq", "yahoo", ["005930", "035720.KQ"], None, ["035720.KQ"]),
+        ("tse", "yahoo", ["130A.T", "7203.T"], "api.stock.naver.com", ["130A.T", "7203.T"]),
+        ("tse", "fdr", ["130A.T", "7203.T"], "www.jpx.co.jp", ["130A.T", "7203.T"]),
+    ],
+)
+def test_a_named_universe_comes_from_the_first_source_that_answers(
+    nights, update, name, provider, listed, down, members
+):
+    nights.list(*listed)
+    nights.standin.fail(down, 404)
+    assert update(4, name, provider=provider) == ({4: members}, "")
+
+
+@pytest.mark.parametrize("fault", [500, "short", "empty"])
+def test_a_failed_or_cut_listing_leaves_the_last_good_one_in_force(nights, update, fault):
+    nights.list("AAA", "BBB", "CCC")
+    good, _ = update(4, "sp500")
+    nights.standin.fail("listing", fault)
+    history, warning = update(5, "sp500")
+    assert history == good and "using the list stored on 2024-03-04" in warning
+
+
+def test_with_no_listing_at_all_the_error_names_the_way_out(standin, update):
+    standin.fail("listing", 503)
+    with pytest.raises(SourceError, match=r"HTTP 503.*--tickers"):
+        update(4, "sp500")
+
+
+def test_a_list_is_stored_on_the_days_it_changes_and_a_days_last_edit_stands(update):
+    for day, tickers in [(4, "AB"), (5, "BA"), (6, "AX"), (6, "AC"), (7, "A"), (7, "AC")]:
+        history, _ = update(day, tickers=tickers)
+    assert history == {4: ["A", "B"], 6: ["A", "C"]}
+
+
+def test_a_trial_sees_the_pipelines_past_only_if_it_has_the_same_members(update):
+    update(4, tickers="AB")
+    recorded = update(5, tickers="A")
+    assert update(6, tickers="A", is_trial=True) == recorded
+    assert update(6, tickers="Z", is_trial=True) == ({6: ["Z"]}, "")
+    assert update(7, tickers="A") == recorded
+
+
+def test_a_trial_does_not_record_a_downloaded_listing(nights, update, tmp_path):
+    nights.list("AAA")
+    update(4, "sp500")
+    nights.list("BBB")
+    assert update(5, "sp500", is_trial=True)[0] == {4: ["AAA"], 5: ["AAA", "BBB"]}
+    assert list(recorded_members(tmp_path, [], UniverseSettings(members="sp500"), "yahoo")["ticker"]) == ["AAA"]
+
+
+def test_a_listing_file_is_read_afresh_each_night(update, tmp_path):
+    for day, content in [(4, "AAA\n"), (5, "AAA\nBBB\n")]:
+        (path := tmp_path / "list.txt").write_text(content)
+        history, _ = update(day, str(path))
+    assert history == {4: ["AAA"], 5: ["AAA", "BBB"]}
+
+
+@pytest.mark.parametrize(("members", "message"), [("", "--tickers"), ("sp50", "sp50 is not a file, nor one of sp500")])
+def test_a_missing_universe_is_a_settings_error(update, members, message):
+    with pytest.raises(SettingsError, match=message):
+        update(4, members)
