@@ -86,7 +86,8 @@ class VectorStore:
         with ExitStack() as files:
             with self.lock("segments"):
                 self._merge_small_segments()
-                segments, parts = [], [_index_of(np.empty(0, _record_type(1)), 0)]
+                segments: list[Segment] = []
+                parts = [_index_of(np.empty(0, _record_type(1)), 0)]
                 for path, records in self._sound_segments(self._segment_paths()):
                     parts.append(_index_of(records, len(segments)))
                     offset = path.stat().st_size - records.nbytes
