@@ -1,0 +1,97 @@
+"""The graph's first stages: from files or providers to the panel and the embedded text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from flows import live
+from flows.run import Run
+from storage.errors import DataError, TextModelError
+from storage.tables import Ref, Refs
+from tasks.calendar.sessions import exchange_timezone
+from tasks.calendar.task import list_sessions
+from tasks.embed.task import describe_encoder, embed_news, recall_text
+from tasks.files.listing import scan_files
+from tasks.files.news_task import read_news
+from tasks.files.prices_task import read_prices
+from tasks.news.task import join_news
+from tasks.panel.task import build_panel
+
+
+@dataclass(frozen=True)
+class Inputs:
+    sessions: Ref
+    prices: Refs
+    news: Ref | None
+    panel: Ref
+    # The sessions on which there was trading, which overrule the calendar's.
+    days: pd.DatetimeIndex
+
+    @property
+    def members(self) -> Ref:
+        return self.prices["members"]
+
+
+def load_calendar(run: Run) -> Ref:
+    return run.runner.run(list_sessions, run.config.calendar, run.config.extra_closures, run.now.year + 1)["sessions"]
+
+
+def load_inputs(run: Run, sessions: Ref, fetch_through: pd.Timestamp | None) -> Inputs:
+    """With no `fetch_through`, no provider is contacted: live data comes from the stores alone."""
+    prices = _prices(run, sessions, fetch_through)
+    run.passed("prices")
+    news = _news(run, sessions, prices["members"], is_fetching=fetch_through is not None)
+    run.passed("news")
+    panel = run.runner.run(build_panel, prices["bars"], sessions, run.config.exclude)["panel"]
+    run.passed("panel")
+    if not panel.rows:
+        raise DataError("No usable bar is left in the prices: afterbell check PATH shows why.")
+    days = pd.DatetimeIndex(pc.unique(panel.arrow(["date"])["date"]).to_pandas())
+    return Inputs(sessions, prices, news, panel, days)
+
+
+def embed_text(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Refs:
+    """`daily` and `headlines`, or nothing if there is no text."""
+    text: Refs = {}
+    if inputs.news:
+        vectors = run.runner.cache.root / ".vectors"
+        try:
+            encoder = describe_encoder(run.config.text, cutoff)
+            text = run.runner.run(embed_news, inputs.news, inputs.sessions, encoder, vectors)
+        except TextModelError as error:
+            text = run.runner.run(recall_text, inputs.news, inputs.sessions, run.config.text, cutoff, vectors)
+            rest = "Only text embedded earlier is used" if text["daily"].rows else "Forecasting from prices alone"
+            run.warn(f"{str(error).rstrip('.')}. {rest}.")
+    else:
+        run.note("No text: forecasting from prices alone.")
+    run.passed("embed")
+    return text if text and text["daily"].rows else {}
+
+
+def _prices(run: Run, sessions: Ref, through: pd.Timestamp | None) -> Refs:
+    config, folder = run.config, run.pipeline.folder
+    if config.prices:
+        files = scan_files(Path(config.prices))
+        return run.runner.run(read_prices, files, config.tickers, config.columns, config.files)
+    if through is None:
+        return live.stored_prices(run.runner, folder, config.tickers, config.source, config.universe)
+    return live.fetch_prices(
+        run.runner, folder, sessions, config.tickers, config.source, config.universe, through, run.now, run.is_trial
+    )
+
+
+def _news(run: Run, sessions: Ref, members: Ref, is_fetching: bool) -> Ref | None:
+    config, folder, found = run.config, run.pipeline.folder, []
+    if config.news:
+        files, zone = scan_files(Path(config.news)), exchange_timezone(sessions)
+        found.append(run.runner.run(read_news, files, members, zone, config.columns, config.files)["news"])
+    if config.feeds.is_on and is_fetching:
+        found.append(live.fetch_news(run.runner, folder, members, config.feeds, run.now)["news"])
+    elif config.feeds.is_on:
+        found.append(live.stored_news(run.runner, folder)["news"])
+    found = [news for news in found if news.rows]
+    if len(found) > 1:
+        return run.runner.run(join_news, *found)["news"]
+    return found[0] if found else None

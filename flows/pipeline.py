@@ -1,0 +1,121 @@
+"""Puts a pipeline's settings together: the preset yields to the file, and the file to what a run sets."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+from pydantic import ValidationError
+
+from flows.config import Config
+from flows.home import SETTINGS_FILE, pipeline_folder
+from flows.presets import PRESETS, preset
+from storage.errors import SettingsError
+from tasks.settings import write_list
+from tasks.universe.settings import NAMED_UNIVERSES
+
+Layer = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    folder: Path
+    config: Config
+    # What this run set, as "section.key=value". Any of it makes the run a trial.
+    overrides: tuple[str, ...]
+
+
+def load_pipeline(name: str, home: Path, form: Config | None = None, overrides: Sequence[str] = ()) -> Pipeline:
+    """`form` counts only where it differs from the defaults, since an untouched UI form submits them all."""
+    folder = pipeline_folder(name, home)
+    saved = read_settings_file(folder / SETTINGS_FILE) if is_set_up(folder) else {}
+    if not is_set_up(folder) and name not in PRESETS:
+        raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
+    overrides = (*(as_overrides(form.model_dump(mode="json", exclude_defaults=True)) if form else ()), *overrides)
+    return Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, overrides), overrides)
+
+
+def compose(market: str, saved: Layer, overrides: Sequence[str]) -> Config:
+    explicit = reduce(merge, map(_parse_override, overrides), Layer())
+    layers = merge(saved, _with_absolute_paths(explicit, Path.cwd()))
+    own = validate({"market": market} | layers)
+    return validate(merge(preset(own.market, is_live=not own.prices), layers))
+
+
+def is_set_up(folder: Path) -> bool:
+    return (folder / SETTINGS_FILE).is_file()
+
+
+def read_settings_file(path: Path) -> Layer:
+    """Paths in the file are relative to its own folder."""
+    try:
+        layer = tomllib.loads(str(from_bytes(path.read_bytes()).best() or ""))
+    except OSError as error:
+        raise SettingsError(f"{path} can't be read: {error.strerror}.") from error
+    except tomllib.TOMLDecodeError as error:
+        hint = "Put tickers in quotes, and Windows paths in single quotes."
+        raise SettingsError(f"{path} is not valid TOML: {error}. {hint}") from error
+    validate(layer, f"{path}: ")
+    return _with_absolute_paths(layer, path.absolute().parent)
+
+
+def as_overrides(layer: Layer, prefix: str = "") -> list[str]:
+    lines = []
+    for key, value in layer.items():
+        if isinstance(value, dict):
+            lines += as_overrides(value, f"{prefix}{key}.")
+        else:
+            lines.append(f"{prefix}{key}={write_list(value) if isinstance(value, list) else value}")
+    return lines
+
+
+def merge(base: Layer, top: Layer) -> Layer:
+    nested = (key for key in base.keys() & top.keys() if isinstance(base[key], dict) and isinstance(top[key], dict))
+    return base | top | {key: merge(base[key], top[key]) for key in nested}
+
+
+def validate(layer: Layer, where: str = "") -> Config:
+    try:
+        return Config.model_validate(layer)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        if first["type"] == "extra_forbidden":
+            known = [line.partition("=")[0] for line in as_overrides(Config().model_dump())]
+            near = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1)
+            hint = f"did you mean {near[0]}?" if near else "afterbell init lists them all."
+            raise SettingsError(f"{where}{key} is not a setting: {hint}") from None
+        if first["type"] == "model_type":
+            raise SettingsError(f"{where}{key} is a section: set one of its keys, as {key}.KEY.") from None
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise SettingsError(f"{where}{key} can't be {first['input']!r}: {problem}.") from None
+
+
+def _parse_override(line: str) -> Layer:
+    """The value stays text until its field reads it, so that 005930 stays a ticker."""
+    key, equals, value = line.partition("=")
+    if not equals:
+        raise SettingsError(f"--set {line} has no value: write --set section.key=value.")
+    *sections, field = key.strip().split(".")
+    return reduce(lambda inner, section: {section: inner}, reversed(sections), Layer({field: value.strip()}))
+
+
+def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
+    """A scheduled run's working folder is a throwaway."""
+
+    def absolute(path: str) -> str:
+        return os.path.normpath(base / Path(path).expanduser())
+
+    config = validate(layer)
+    paths: Layer = {key: absolute(path) for key in ("prices", "news") if (path := getattr(config, key))}
+    if config.universe.members not in ("", *NAMED_UNIVERSES):
+        paths["universe"] = {"members": absolute(config.universe.members)}
+    if "model" in config.text.model_fields_set and Path(absolute(config.text.model)).is_dir():
+        paths["text"] = {"model": absolute(config.text.model)}
+    return merge(layer, paths)
