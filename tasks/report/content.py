@@ -1,0 +1,72 @@
+"""Everything that the page shows: what its templates write, and the `data` that its script draws."""
+
+import pandas as pd
+
+from storage.tables import Ref, Refs
+from tasks.calendar.sessions import sessions_after
+from tasks.report.clusters import describe_clusters
+from tasks.report.evidence import describe_curves, describe_evidence, records
+from tasks.report.forecasts import (
+    describe_earlier,
+    describe_forecasts,
+    describe_prices,
+    describe_tickers,
+    read_forecasts,
+)
+from tasks.report.headlines import describe_headlines
+from tasks.report.packing import Json, iso_days
+from tasks.report.quality import group_findings
+from tasks.report.subject import Subject
+from tasks.report.verdict import Verdict
+
+# The browser counts the closes that have passed. Beyond these, it gives the age in days.
+CLOSES_AHEAD = 60
+
+
+def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs]) -> Json:
+    day, horizons = subject.day, subject.horizons
+    rows, verdict, notes = (
+        read_forecasts(tables["forecasts"], day),
+        Verdict.of(tables["verdict"].read()),
+        tables["notes"].read(),
+    )
+    tickers = pd.Index(rows["ticker"].unique())
+    targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
+    scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
+    recent = evidence["backtest" if subject.kind == "backtest" else "live"].get("recent")
+    data = {
+        "kind": subject.kind,
+        "language": subject.language,
+        "as_of": f"{day:%Y-%m-%d}",
+        "closes": _later_closes(tables["sessions"], day),
+        "horizons": horizons,
+        "targets": dict(zip(map(str, horizons), iso_days(targets), strict=True)),
+        "tickers": describe_tickers(rows, tables["members"], day),
+        "forecasts": {str(horizon): describe_forecasts(rows, tickers, horizon) for horizon in horizons},
+        "skipped": records(tables["skipped"].read()),
+        "prices": describe_prices(tables["panel"], tickers, day),
+        "earlier": describe_earlier(recent, tickers, horizons),
+        "headlines": describe_headlines(tables.get("headlines"), tickers, day),
+        "clusters": describe_clusters(tables),
+        "basis": verdict.basis,
+        "cost_bps": subject.cost_bps,
+        "evidence": {source: described for source, described in scored.items() if described},
+        "curves": describe_curves(curves),
+        "groups": records(tables["groups"].read()),
+        "ablation": records(tables["ablation"].read()) if "ablation" in tables else [],
+    }
+    return {
+        "data": data,
+        "subject": subject,
+        "target": targets[0],
+        "verdict": verdict,
+        "warnings": notes.loc[notes["is_warning"], "message"].tolist(),
+        "notes": notes.loc[~notes["is_warning"], "message"].tolist(),
+        "findings": group_findings(tables["skipped"], tables["quality"], evidence["live"].get("missed")),
+    }
+
+
+def _later_closes(sessions: Ref, day: pd.Timestamp) -> list[int]:
+    """In milliseconds since 1970, as the browser keeps time."""
+    closes = sessions.read(["close"], [("date", ">", day)])["close"].head(CLOSES_AHEAD)
+    return [int(close.timestamp() * 1000) for close in closes]

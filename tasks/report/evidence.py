@@ -1,0 +1,114 @@
+"""How the models fared against the baselines, as tables and as lines to draw."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from storage.schemas.evaluation import WHOLE_SPAN
+from storage.schemas.forecasts import BASELINES, ENSEMBLE
+from storage.tables import Ref, Refs
+from tasks.report.packing import Json, iso_days, numbers, spaced
+
+POINTS = 260
+COVERAGE_SESSIONS = 20
+MAX_MONTHS_LISTED = 13
+ROLES = ("ensemble", "member", "baseline")
+BOOKS = {
+    "long_short_net": "Top minus bottom",
+    "long_short_gross": "The same, before costs",
+    "long_only_net": "Long only",
+    "market_return": "Average ticker",
+}
+
+
+def describe_evidence(scores: Refs, horizons: list[int]) -> Json:
+    """By horizon, for those with an outcome in. Empty if there is none."""
+    if not scores or not scores["metrics"].rows:
+        return {}
+    frames = {name: scores[name].read() for name in ("metrics", "daily", "days", "calibration")}
+    if "bins" in scores:
+        frames["bins"] = scores["bins"].read()
+    return {
+        str(horizon): _at_horizon({name: frame[frame["horizon"] == horizon] for name, frame in frames.items()})
+        for horizon in horizons
+        if (frames["metrics"]["horizon"] == horizon).any()
+    }
+
+
+def describe_curves(curves: list[Ref]) -> list[Json]:
+    frames = (curve.read() for curve in curves if curve.rows)
+    return [
+        {"model": frame["model"].iloc[0], **{name: numbers(frame[name]) for name in frame.columns.drop("model")}}
+        for frame in frames
+    ]
+
+
+def records(frame: pd.DataFrame) -> list[Json]:
+    rows: list[Json] = json.loads(frame.to_json(orient="records", date_format="iso"))
+    return rows
+
+
+def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
+    metrics, daily = frames["metrics"], frames["daily"]
+    whole = metrics[metrics["period"] == WHOLE_SPAN].set_index("model")
+    own = metrics[metrics["model"] == ENSEMBLE]
+    unit = "month" if (own["unit"] == "month").sum() <= MAX_MONTHS_LISTED else "year"
+    ensemble = daily[daily["model"] == ENSEMBLE].set_index("date")
+    rank_ic = _by_model(daily, "date", "rank_ic").assign(**{"ensemble, from the next open": ensemble["rank_ic_open"]})
+    calibration = frames["calibration"].assign(gap=lambda rows: rows["observed"] - rows["level"])
+    gaps = _by_model(calibration, "level", "gap")
+    coverage = ensemble[["coverage_80", "coverage_90"]].dropna().rolling(COVERAGE_SESSIONS).mean()
+    wealth = (1 + ensemble[list(BOOKS)]).clip(lower=0).cumprod() - 1
+    return {
+        "models": records(
+            whole.loc[_in_reading_order(whole.index)].assign(role=lambda f: f.index.map(_role)).reset_index()
+        ),
+        "periods": records(own[own["unit"] == unit]),
+        "rank_ic": _over_time(rank_ic.cumsum()),
+        "error_saved": _over_time(_error_saved(frames["days"])),
+        "returns": _over_time(wealth.rename(columns=BOOKS)),
+        "coverage": _over_time(coverage.rename(columns={"coverage_80": "80% range", "coverage_90": "90% range"})),
+        "calibration": {"levels": numbers(gaps.index), "lines": _lines(gaps)},
+        "bins": _bins(frames["bins"]) if "bins" in frames else None,
+    }
+
+
+def _error_saved(days: pd.DataFrame) -> pd.DataFrame:
+    """Accumulated as a share of the whole span's squared returns, so that each line ends at its R²."""
+    days = days[(days["mean_rows"] > 0) & (days["model"] != "zero")]
+    total = days.groupby("model")["squared_return"].transform("sum")
+    return _by_model(
+        days.assign(saved=(days["squared_return"] - days["squared_error"]) / total), "date", "saved"
+    ).cumsum()
+
+
+def _bins(bins: pd.DataFrame) -> Json:
+    return {
+        str(quantity): {name: numbers(rows[name], 8) for name in ("predicted", "realised")}
+        for quantity, rows in bins.groupby("quantity")
+    }
+
+
+def _by_model(rows: pd.DataFrame, index: str, values: str) -> pd.DataFrame:
+    wide = rows.pivot(index=index, columns="model", values=values)
+    return wide[_in_reading_order(wide.columns)]
+
+
+def _over_time(lines: pd.DataFrame) -> Json | None:
+    lines = lines.dropna(how="all").ffill()
+    lines = lines.iloc[spaced(len(lines), POINTS)]
+    return {"days": iso_days(lines.index), "lines": _lines(lines)} if len(lines) else None
+
+
+def _lines(lines: pd.DataFrame) -> list[Json]:
+    drawn = lines.dropna(axis=1, how="all")
+    return [{"name": name, "role": _role(name), "values": numbers(drawn[name])} for name in drawn.columns]
+
+
+def _role(name: Any) -> str:
+    return "ensemble" if name.startswith(ENSEMBLE) else "baseline" if name in BASELINES else "member"
+
+
+def _in_reading_order(models: pd.Index) -> list[str]:
+    return sorted(models, key=lambda model: (ROLES.index(_role(model)), model))

@@ -1,0 +1,46 @@
+"""Each ticker's latest headlines, and the market's."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.tables import Ref
+from tasks.report.packing import Json, iso_days, numbers
+
+SEARCH = pd.DateOffset(months=4)
+PER_TICKER = 5
+MAX_CHARACTERS = 200
+MAX_BYTES = 4_000_000
+BYTES_AROUND_TEXT = 28
+# These are written as \u003c and the like.
+ESCAPED, BYTES_TO_ESCAPE = r"""[<>&'"\\\x00-\x1f]""", 5
+MARKET = -1
+
+
+def describe_headlines(headlines: Ref | None, tickers: pd.Index, as_of: pd.Timestamp) -> Json | None:
+    """Lists of [session, text, sentiment], newest first, under the ticker's position or "market"."""
+    if headlines is None:
+        return None
+    table = headlines.arrow(filters=[("date", ">", as_of - SEARCH), ("date", "<=", as_of)])
+    rows = table.select(["date", "ticker", "published_at"]).to_pandas()
+    rows = rows[rows["ticker"].isna() | rows["ticker"].isin(tickers)]
+    rows = rows.assign(owner=tickers.get_indexer(rows["ticker"]))
+    rows = rows.sort_values(["date", "published_at"], ascending=False, kind="stable")
+    rows["age"] = rows.groupby("owner").cumcount()
+    # Every ticker's newest comes before any ticker's second, so the size limit takes the oldest.
+    rows = rows[rows["age"] < PER_TICKER].sort_values("age", kind="stable")
+    chosen = table.take(rows.index.to_numpy())
+    texts = _shortened(chosen["text"])
+    sizes = pc.binary_length(texts).to_numpy() + BYTES_TO_ESCAPE * pc.count_substring_regex(texts, ESCAPED).to_numpy()
+    count = int(((sizes + BYTES_AROUND_TEXT).cumsum() <= MAX_BYTES).sum())
+
+    described: Json = {}
+    items = zip(iso_days(rows["date"]), texts.to_pylist(), numbers(chosen["sentiment"].to_numpy(), 2), strict=True)
+    for owner, item in zip(rows["owner"].head(count), items, strict=False):
+        described.setdefault("market" if owner == MARKET else str(owner), []).append(item)
+    return described
+
+
+def _shortened(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS), "…", "")
+    return pc.if_else(pc.greater(pc.utf8_length(texts), MAX_CHARACTERS), cut, texts)

@@ -1,0 +1,17 @@
+from storage.cache import Outputs
+from storage.tables import Ref, Refs
+from tasks.report.assets import Assets
+from tasks.report.content import gather_content
+from tasks.report.page import render_page
+from tasks.report.subject import Subject
+from tasks.stage import stage
+
+REPORT = "report.html"
+
+
+@stage("report", libraries=("jinja2",))
+def render_report(
+    subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs], assets: Assets
+) -> Outputs:
+    """One HTML file that works offline: the forecasts, the evidence for them, the clusters and the data's faults."""
+    return {REPORT: render_page(gather_content(subject, tables, curves, evidence), assets).encode()}

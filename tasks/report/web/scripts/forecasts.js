@@ -1,0 +1,146 @@
+// The table of forecasts: searched, sorted and shown a page at a time.
+
+const isNarrow = matchMedia("(max-width: 1020px)");
+const pageSize = () => (isNarrow.matches ? 10 : 25);
+const MAX_UNLISTED = 5;
+// NFKC lets full-width and half-width letters find each other.
+const searchable = (text) => text.normalize("NFKC").toLowerCase();
+const searchTexts = data.tickers.ticker.map((ticker, index) => searchable(`${ticker} ${data.tickers.name[index]}`));
+const listing = { column: "Rank", isAscending: true, page: 0, rows: [] };
+
+function forecastColumns() {
+  const { close, cluster, ticker } = data.tickers;
+  const { rank, expected_return, prob_up, score, q10, q90, is_ranked } = data.forecasts[chosen.horizon];
+  const plain = (values, format) => ({ value: (index) => values[index], cell: (index) => format(values[index]) });
+  const clusterCell = (number) => (isPresent(number) ? [clusterSwatch(number), String(number)] : "–");
+  return [
+    { title: "Rank", look: "rank wide-only", ascends: true, ...plain(rank, whole) },
+    { title: "Ticker", look: "text", ascends: true, value: (index) => ticker[index], cell: tickerButton },
+    { title: "Close", look: "wide-only", ...plain(close, (value) => priceFormat(value)(value)) },
+    { title: "Expected", ...plain(expected_return, returnCell) },
+    {
+      title: "80% range",
+      help: "Sorts by width, as a share of the price",
+      value: (index) => q90[index] - q10[index],
+      cell: (index) => priceRange(index, chosen.horizon),
+    },
+    { title: "Rise", help: "The chance of a rise", ...plain(prob_up, asChance) },
+    is_ranked && { title: "Score", look: "wide-only", help: "Higher should beat the others", ...plain(score, signed(2)) },
+    cluster.some(isPresent) && { title: "Cluster", look: "wide-only", ascends: true, ...plain(cluster, clusterCell) },
+  ].filter(Boolean);
+}
+
+function tickerButton(index) {
+  const { ticker, name, is_outlier } = data.tickers;
+  return html(
+    "button",
+    { type: "button", "data-index": index, "aria-controls": "ticker" },
+    html("b", {}, html("bdi", {}, ticker[index]), is_outlier[index] && outlierMark()),
+    name[index] ? html("small", { lang: data.language, title: name[index] }, name[index]) : null,
+  );
+}
+
+const outlierMark = () => html("span", { class: "outlier-mark", role: "img", "aria-label": "outlier", title: "Outlier" }, " ◆");
+const query = () => searchable(byId("search").value).trim();
+
+function arrangeRows() {
+  const { value } = forecastColumns().find(({ title }) => title === listing.column) ?? forecastColumns()[0];
+  const [sign, wanted] = [listing.isAscending ? 1 : -1, query()];
+  const found = searchTexts.flatMap((text, index) => (text.includes(wanted) ? [index] : []));
+  const isExact = (index) => searchable(data.tickers.ticker[index]) === wanted;
+  const keyed = found.map((index) => ({ index, key: value(index), first: wanted !== "" && isExact(index) }));
+  // The very ticker that was typed comes first, and missing values last.
+  keyed.sort(
+    (one, other) =>
+      other.first - one.first ||
+      isPresent(other.key) - isPresent(one.key) ||
+      sign * ((one.key > other.key) - (one.key < other.key)),
+  );
+  Object.assign(listing, { rows: keyed.map(({ index }) => index), page: 0 });
+  drawRows();
+}
+
+function drawHeads() {
+  const heads = forecastColumns().map(({ title, look, help, ascends }) => {
+    const sort = () => {
+      listing.isAscending = listing.column === title ? !listing.isAscending : Boolean(ascends);
+      listing.column = title;
+      markSort();
+      arrangeRows();
+    };
+    return html("th", { scope: "col", class: look, title: help }, html("button", { type: "button", click: sort }, title));
+  });
+  fill(byId("table").tHead, html("tr", {}, heads));
+  markSort();
+}
+
+function markSort() {
+  for (const head of byId("table").tHead.rows[0].cells) {
+    head.ariaSort = head.textContent !== listing.column ? null : listing.isAscending ? "ascending" : "descending";
+  }
+}
+
+function drawRows() {
+  const [columns, start, total] = [forecastColumns(), listing.page * pageSize(), listing.rows.length];
+  const shown = listing.rows.slice(start, start + pageSize());
+  const row = (index) =>
+    html("tr", { click: () => openTicker(index) }, columns.map(({ cell, look }) => html("td", { class: look }, cell(index))));
+  fill(byId("table").tBodies[0], shown.map(row));
+  markChosen();
+  byId("shown").textContent =
+    total > pageSize() ? `${whole(start + 1)} to ${whole(start + shown.length)} of ${whole(total)}` : counted(total, "ticker");
+  byId("pages").hidden = total <= pageSize();
+  byId("previous").ariaDisabled = start === 0;
+  byId("next").ariaDisabled = start + shown.length === total;
+  const unlisted = data.skipped.filter(({ ticker }) => query() && searchable(ticker).includes(query()));
+  const notes = unlisted.slice(0, MAX_UNLISTED).map(({ ticker, reason }) => `${ticker} has no forecast: ${reason}`);
+  fill(byId("unlisted"), notes.map(emptyNote));
+}
+
+// Tab stops at one row only, and the arrow keys go on from there.
+function markChosen() {
+  const buttons = [...byId("table").tBodies[0].querySelectorAll("button")];
+  const current = buttons.find((button) => Number(button.dataset.index) === chosen.ticker);
+  for (const button of buttons) {
+    button.ariaCurrent = button === current;
+    button.tabIndex = button === (current ?? buttons[0]) ? 0 : -1;
+  }
+}
+
+function openTicker(index) {
+  choose("ticker", index);
+  if (isNarrow.matches) byId("ticker").scrollIntoView();
+}
+
+function turnPage(step) {
+  listing.page = Math.max(Math.min(listing.page + step, Math.ceil(listing.rows.length / pageSize()) - 1), 0);
+  drawRows();
+}
+
+function stepThroughRows(event) {
+  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  const position = listing.rows.indexOf(Number(event.target.dataset.index)) + step;
+  if (!(position in listing.rows)) return;
+  event.preventDefault();
+  turnPage(Math.floor(position / pageSize()) - listing.page);
+  choose("ticker", listing.rows[position]);
+  byId("table").querySelector('[aria-current="true"]').focus();
+}
+
+function startForecasts() {
+  byId("search").hidden = searchTexts.length + data.skipped.length < 2;
+  byId("search").oninput = arrangeRows;
+  byId("search").onkeydown = (event) => {
+    if (event.key === "Enter" && listing.rows.length) openTicker(listing.rows[0]);
+  };
+  byId("previous").onclick = () => turnPage(-1);
+  byId("next").onclick = () => turnPage(1);
+  byId("table").tBodies[0].onkeydown = stepThroughRows;
+  isNarrow.onchange = arrangeRows;
+  watch(["horizon"], () => {
+    byId("target").textContent = `for ${data.targets[chosen.horizon]}, ${counted(chosen.horizon, "session")} ahead`;
+    drawHeads();
+    arrangeRows();
+  });
+  watch(["ticker"], markChosen);
+}

@@ -1,0 +1,66 @@
+// The tables of scores. docs/evaluation.md defines each figure.
+
+const SCORE_COLUMNS = [
+  ["rank_ic", "Rank IC", fixed(3), "The daily rank correlation of the score with the outcome"],
+  ["rank_ic_t", "t", fixed(1), "The rank IC's t-statistic"],
+  ["rank_ic_open", "From open", fixed(3), "Rank IC from the next open, when a trade is first possible"],
+  ["r2_vs_zero", "R²", fixed(4), "The squared error saved against forecasting no change"],
+  ["direction_accuracy", "Right way", percent(1), "How often the sign was right"],
+  ["direction_base_rate", "Base rate", percent(1), "How often the better of always up and always down was right"],
+  ["pinball_vs_ewma", "Pinball ÷ EWMA", fixed(3), "The quantiles' loss: under 1 beats the EWMA baseline"],
+  ["coverage_80", "80% cover", percent(1), "The share of outcomes inside the 80% range"],
+  ["long_short_net", "Net a year", signedPercent(1), "Top minus bottom, after costs"],
+  ["long_short_sharpe", "Sharpe", fixed(2), "Top minus bottom, after costs"],
+  ["break_even_bps", "Break-even bps", fixed(1), "The cost at which top minus bottom earns nothing"],
+];
+const ABLATION_METRICS = {
+  rank_ic: "Rank IC",
+  pinball: "Pinball loss",
+  squared_error: "Squared error",
+  long_short_net: "Net return a day",
+};
+
+const spoken = (name) => name.replaceAll("_", " ");
+
+function scoreTable(label, first, rows) {
+  const columns = SCORE_COLUMNS.filter(([name]) => rows.some((row) => isPresent(row[name]))).map(
+    ([name, title, format, help]) => ({ title, help, cell: (row) => format(row[name]) }),
+  );
+  return table(label, [{ look: "text", ...first }, ...columns], rows);
+}
+
+function modelScores({ models }) {
+  const cell = ({ model, role }) => [model, role === "baseline" && html("small", {}, " baseline")];
+  const caption = "Only the ensemble is on trial. A baseline fills only the columns that it forecasts.";
+  return card("Scores", caption, scoreTable("Scores", { title: "Model", cell }, models));
+}
+
+function periodScores({ periods }) {
+  if (periods.length < 2) return null;
+  const title = `The ensemble by ${periods[0].unit}`;
+  const cell = ({ period, sessions }) => [period, html("small", {}, ` ${counted(sessions, "session")}`)];
+  return card(title, "Short spans are noisy.", scoreTable(title, { title: "Period", cell }, periods));
+}
+
+function ablationScores() {
+  const rows = data.ablation.filter(({ horizon }) => horizon === chosen.horizon);
+  const columns = [
+    { title: "Group", look: "text", cell: (row) => row.group },
+    { title: "Measure", look: "text", cell: (row) => ABLATION_METRICS[row.metric] },
+    { title: "With", cell: (row) => brief(row.with_group) },
+    { title: "Without", cell: (row) => brief(row.without_group) },
+    { title: "t", cell: (row) => signed(1)(row.t) },
+    { title: "Finding", look: "text", cell: (row) => row.finding },
+  ];
+  const [title, caption] = ["What each feature group adds", "The same backtest without it. A positive t means that it helps."];
+  return rows.length > 0 && card(title, caption, table(title, columns, rows));
+}
+
+function featureGroups() {
+  const chip = ({ group, is_used, t_statistic }) => {
+    const gain = isPresent(t_statistic) ? ` (t = ${fixed(1)(t_statistic)})` : "";
+    return html("span", { class: is_used ? "chip fresh" : "chip" }, `${spoken(group)}: ${is_used ? "used" : "off"}${gain}`);
+  };
+  const caption = "A group with a t-statistic had to earn its place on validation.";
+  return card("Inputs to the models", caption, html("div", { class: "title groups" }, data.groups.map(chip)));
+}

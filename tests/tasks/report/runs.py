@@ -1,0 +1,123 @@
+"""A finished run on a small market whose every number is known, with no model trained."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from flows.config import Config
+from flows.fitting import Fit
+from flows.inputs import Inputs
+from flows.pipeline import Pipeline
+from flows.reporting import write_report
+from flows.run import Run
+from storage.cache import StageCache
+from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS
+from storage.schemas.forecasts import FORECASTS, SKIPPED
+from storage.schemas.market import MEMBERS, PANEL, QUALITY
+from storage.schemas.text import HEADLINES
+from storage.tables import conform
+from tasks.evaluate.task import evaluate, judge
+from tasks.outliers.task import find_outliers
+from tests.flows.inline import InlineRunner
+from tests.tasks.evaluate.markets import forecasts_of, noisy_view, panel_of, random_returns
+
+AS_OF = pd.Timestamp("2024-03-08")  # a Friday
+HORIZONS = [1, 5]
+SESSIONS_BEFORE, SESSIONS_AFTER, SESSIONS_SCORED = 200, 10, 80
+
+
+@dataclass
+class Finished:
+    run: Run
+    inputs: Inputs
+    text: dict
+    fit: Fit
+    live: dict
+    backtest: dict
+
+    def save(self, frame, schema):
+        return self.run.runner.cache.put("input", None, {"table": conform(frame, schema)})[0]["table"]
+
+    def with_headlines(self, rows):
+        """Each row is (session, ticker, text, sentiment)."""
+        frame = pd.DataFrame(rows, columns=["date", "ticker", "text", "sentiment"])
+        days = pd.to_datetime(frame["date"])
+        self.text["headlines"] = self.save(frame.assign(date=days, published_at=days.dt.tz_localize("UTC")), HEADLINES)
+        return self
+
+    def with_findings(self, rows):
+        """Each row is (ticker, session, kind, detail)."""
+        frame = pd.DataFrame(rows, columns=["ticker", "date", "kind", "detail"])
+        days = pd.to_datetime(frame["date"])
+        table = self.save(frame.assign(date=days, known_on=days, action="left out"), QUALITY)
+        self.run.runner.steps[-1].outputs["quality"] = table
+        return self
+
+    def with_skipped(self, rows):
+        self.run.results["skipped"] = self.save(pd.DataFrame(rows, columns=SKIPPED.names), SKIPPED)
+        return self
+
+    def scored(self, returns, basis):
+        """Forecasts with real skill, scored as a backtest or as the live record."""
+        nights = returns.loc[:AS_OF].index[-SESSIONS_SCORED - 7 : -7]
+        frames = [
+            forecasts_of(noisy_view(returns, strength, horizon).loc[nights], model, horizon)
+            for model, strength in {"ensemble": 0.5, "lstm": 0.4, "ridge": 0.1}.items()
+            for horizon in HORIZONS
+        ]
+        forecasts = [self.save(pd.concat(frames), FORECASTS)]
+        setattr(self, basis, self.run.runner.run(evaluate, forecasts, self.inputs.panel, self.run.config.evaluate))
+        return self.judged()
+
+    def judged(self):
+        run, days = self.run, (self.live.get("days"), self.backtest.get("days"))
+        command = "afterbell backtest toy --start 2023-12-01"
+        run.results |= run.runner.run(judge, *days, self.inputs.members, "", command, AS_OF, run.config.evaluate)
+        return self
+
+    def report(self):
+        write_report(self.run, self.inputs, self.text, self.fit, self.live, self.backtest, self.run.pipeline.folder)
+        return self.run.files["Report"]
+
+
+def market_returns(sessions, tickers):
+    days = pd.DatetimeIndex(sessions.read()["date"])
+    days = days[days.get_loc(AS_OF) - SESSIONS_BEFORE :]
+    returns = random_returns(SESSIONS_BEFORE + 1 + SESSIONS_AFTER, len(tickers), dates=days)
+    return returns.set_axis(tickers, axis=1)
+
+
+def finish(folder, sessions, returns, names=None, **settings):
+    """Every close is 100. The nth ticker is expected to rise by n tenths of a percent for each session ahead."""
+    config, tickers = Config(**settings), returns.columns
+    run = Run(Pipeline("toy", folder, config, ()), InlineRunner(StageCache(folder / "cache")), False, as_of=AS_OF)
+    finished = Finished(run, None, {}, None, {}, {})
+    save, bars = finished.save, panel_of(returns).assign(log_return=lambda bars: bars["settled_return"])
+    listing = pd.DataFrame({"date": returns.index[0], "ticker": tickers, "name": tickers.map(names or {})})
+    members = save(listing, MEMBERS)
+    finished.inputs = Inputs(sessions, {"members": members}, None, save(bars, PANEL), returns.index)
+
+    cutoff = returns.loc[:AS_OF].index[-7]
+    tables = run.runner.run(find_outliers, save(bars[bars["date"] <= cutoff], PANEL), config.outliers)
+    clusters, means = _two_clusters(tickers if len(tickers) > 1 else tickers[:0], returns.loc[:cutoff].index)
+    groups = pd.DataFrame({"group": ["prices", "text"], "is_used": [True, False], "t_statistic": [np.nan, 0.4]})
+    fitted = {"clusters": save(clusters, CLUSTERS), "means": save(means, CLUSTER_MEANS)}
+    curve = pd.DataFrame({"model": "lstm", "step": [50, 100], "training_loss": [2, 1], "validation_loss": [2.5, 1.5]})
+    models = [(None, {"curve": save(curve, CURVES)})]
+    finished.fit = Fit(cutoff, tables | fitted | {"groups": save(groups, FEATURE_GROUPS)}, models)
+
+    expected = pd.DataFrame([np.arange(len(tickers)) / 1000], [AS_OF], tickers)
+    tonight = pd.concat(forecasts_of(expected * horizon, horizon=horizon) for horizon in HORIZONS)
+    tonight["cluster"] = tonight["ticker"].map(clusters.set_index("ticker")["cluster"])
+    run.results |= {"forecasts": save(tonight, FORECASTS), "members": members}
+    return finished.with_skipped([]).judged()
+
+
+def _two_clusters(tickers, days):
+    """The first ticker alone is in cluster 0. The nth is n from that, and 50 from cluster 1."""
+    numbers = np.arange(len(tickers))
+    columns = {"ticker": tickers, "cluster": np.minimum(numbers, 1), "is_fitted": True}
+    clusters = pd.DataFrame(columns).assign(distances=[[float(number), 50.0] for number in numbers])
+    means = pd.concat(pd.DataFrame({"date": days, "cluster": number, "z": number - 0.5}) for number in (0, 1))
+    return clusters, means.head(len(means) if len(tickers) else 0)

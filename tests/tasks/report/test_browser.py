@@ -1,0 +1,177 @@
+import math
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from storage.schemas.evaluation import ABLATION
+from storage.schemas.forecasts import FORECASTS
+from tests.tasks.report.runs import AS_OF, finish, market_returns
+
+# The 90th percentile of a normal variable, times the forecasts' deviation.
+HALF_RANGE = 1.281552 * 0.02
+
+
+def listed(page):
+    return page.locator("#table tbody b").all_inner_texts()
+
+
+def cells(page, ticker):
+    return page.locator("#table tbody tr", has_text=ticker).locator("td").all_inner_texts()
+
+
+def read_chart(page, label, *keys):
+    plot = page.get_by_label(re.compile(f"^Chart: .*{label}"))
+    expect(plot.locator("> svg")).to_be_attached()
+    plot.focus()
+    for key in keys:
+        page.keyboard.press(key)
+    return " ".join(plot.locator(".readout").inner_text().split())
+
+
+def test_the_top_gives_the_session_the_description_and_the_verdict(visit, usual_report):
+    # West of Greenwich, a date read as UTC midnight would show as the day before.
+    page = visit(usual_report, timezone_id="America/Los_Angeles")
+    expect(page.locator("h1")).to_have_text("Forecast for Monday 11 March 2024")
+    expect(page.locator("#target")).to_have_text("for 2024-03-11, 1 session ahead")
+    expect(page.locator("#description")).to_have_text("SIMULATED")
+    expect(page.locator("#description")).to_be_in_viewport()
+    expect(page.locator(".claim strong").first).to_have_text("Skill at horizons 1 and 5")
+    expect(page.locator("#grounds")).to_contain_text("Based on the live record: 80 sessions")
+    assert "default-src 'none'" in page.locator("[http-equiv=Content-Security-Policy]").get_attribute("content")
+
+
+def test_the_age_follows_the_reader_s_clock_and_the_exchange_s_closes(visit, usual_report):
+    page = visit(usual_report, now="2024-03-11T19:59:00Z")
+    expect(page.locator("#freshness")).to_contain_text("Up to date")
+    # New York's clocks went forward that weekend, so it closed at 20:00 UTC.
+    for now, age in {"2024-03-11T20:01:00Z": "1 session has closed", "2025-03-08T12:00:00Z": "365 days old"}.items():
+        page.clock.set_fixed_time(now)
+        page.reload()
+        expect(page.locator("#freshness")).to_contain_text(age)
+
+
+def test_the_table_sorts_searches_and_follows_the_horizon(visit, usual_report):
+    page = visit(usual_report)
+    low, high = (100 * math.exp(0.029 + side * HALF_RANGE) for side in (-1, 1))
+    assert cells(page, "T29") == ["1", "T29", "100.00", "+2.90%", f"{low:.2f} – {high:.2f}", "100%", "1"]
+    page.get_by_role("button", name="Next").click()
+    assert listed(page) == ["T04", "T03", "T02", "T01", "T00"]
+    page.get_by_role("button", name="Expected").dblclick()
+    assert listed(page)[:2] == ["T00", "T01"]
+    page.get_by_role("radio", name="5").check()
+    assert cells(page, "T02")[3] == "+1.00%"
+    for typed, found in {"삼성": ["T03"], "ﾄﾖﾀ": ["T04"], " acme": ["T05"], "gone": []}.items():
+        page.locator("#search").fill(typed)
+        assert listed(page) == found
+    expect(page.locator("#unlisted")).to_contain_text("GONE has no forecast: did not trade")
+
+
+def test_a_ticker_opens_its_prices_fan_record_headlines_and_distances(visit, usual_report, returns):
+    page = visit(usual_report)
+    page.locator("#search").fill("T03")
+    page.keyboard.press("Enter")
+    day_before = 100 * math.exp(-returns.loc[AS_OF, "T03"])
+    assert read_chart(page, "T03", *["ArrowLeft"] * 3) == f"2024-03-07 Adjusted close {day_before:.2f}"
+    low, high = (100 * math.exp(0.015 + side * HALF_RANGE * 5**0.5) for side in (-1, 1))
+    fan = read_chart(page, "T03", "End")
+    assert fan.startswith("Forecast for 2024-03-15 Expected 101.51") and f"80% range {low:.2f} to {high:.2f}" in fan
+    # The record's last night is seven sessions back, and its outcome is the next session's return.
+    outcome = re.match(r"Made after 2024-02-28 (?:In|Out)side (\S+)%", read_chart(page, "Earlier forecasts"))[1]
+    assert float(outcome.replace("−", "-")) == pytest.approx(100 * returns.loc["2024-02-29", "T03"], abs=0.006)
+    assert page.locator(".headlines li :lang(ko)").all_inner_texts() == [
+        "실적 악화 우려",
+        "반도체 수출 증가",
+        "Markets drift",
+    ]
+    assert page.locator(".sentiment").all_inner_texts() == ["▼ −0.75", "▲ +0.90", "● 0.00"]
+    assert " ".join(page.locator("#distances .bars").inner_text().split()) == "Cluster 0 3.0 Cluster 1 its cluster 50.0"
+
+
+def test_the_arrow_keys_walk_the_table_across_its_pages(visit, usual_report):
+    page = visit(usual_report)
+    page.get_by_role("button", name="Cluster").focus()
+    for key in ["Tab", *["ArrowDown"] * 25]:
+        page.keyboard.press(key)
+    expect(page.locator("#ticker h2")).to_have_text("T04 トヨタ自動車")
+    expect(page.locator("#shown")).to_have_text("26 to 30 of 30")
+    expect(page.get_by_role("button", name="T04")).to_be_focused()
+
+
+def test_a_phone_needs_no_sideways_scrolling_and_a_tap_shows_the_ticker(visit, usual_report):
+    page = visit(usual_report, width=360, has_touch=True)
+    page.get_by_role("button", name="T27").tap()
+    expect(page.locator("#ticker h2")).to_contain_text("T27")
+    expect(page.locator("#ticker .plot").first).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("#table").bounding_box()["width"] <= 360 - 48
+
+
+def test_the_charts_show_the_evidence_that_the_verdict_rests_on(visit, tmp_path, sessions, returns):
+    finished = finish(tmp_path, sessions, returns).scored(returns, "backtest")
+    # A pooled backtest has no bins, and this live record is too short for the verdict.
+    finished.live = dict(finished.backtest)
+    finished.backtest = {name: finished.backtest[name] for name in ("days", "metrics", "daily", "calibration")}
+    page = visit(finished.report())
+    expect(page.locator("#evidence .lede")).to_have_text(re.compile("^Backtest, horizon 1: 80 .* rests on this"))
+    daily = finished.backtest["daily"].read().query("model == 'ensemble' and horizon == 1")
+    assert f"ensemble {daily['rank_ic'].sum():.2f}" in read_chart(page, "Cumulative rank IC")
+    compounded = np.prod(1 + daily["long_short_net"].dropna()) - 1
+    assert f"Top minus bottom {compounded:+,.1%}" in read_chart(page, "Returns after costs")
+    assert read_chart(page, "lstm, loss") == "Step 100 Validation 1.5000 Training 1.0000"
+    expect(page.locator("#evidence .multiples")).to_have_count(0)
+    page.get_by_role("radio", name="Live record").check()
+    expect(page.locator("#evidence .lede")).to_contain_text("rests on the backtest, not on this")
+    expect(page.locator("#evidence .multiples .plot")).to_have_count(3)
+
+
+def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_forecast(visit, tmp_path, sessions, returns):
+    finished = finish(tmp_path, sessions, returns).scored(returns, "backtest")
+    row = {"group": "text", "horizon": 1, "metric": "rank_ic", "sessions": 80, "finding": "adds"}
+    ablation = pd.DataFrame([row | {"with_group": 0.05, "without_group": 0.02, "gain": 0.03, "t": 4.2}])
+    finished.run.results |= {
+        "metrics": finished.backtest["metrics"],
+        "ablation": finished.save(ablation, ABLATION),
+        "forecasts": finished.save(pd.DataFrame(), FORECASTS),
+    }
+    page = visit(finished.report())
+    expect(page.locator("h1")).to_have_text("Backtest to Friday 8 March 2024")
+    expect(page.locator("#freshness")).to_have_count(0)
+    expect(page.locator("#evidence .plot").first).to_be_in_viewport()
+    expect(page.get_by_role("row", name="text Rank IC 0.05 0.02 +4.2 adds")).to_be_visible()
+    expect(page.locator("#ticker")).to_have_text("No ticker could be forecast on this session.")
+
+
+def test_one_ticker_with_no_clusters_text_or_evidence_says_so(visit, tmp_path, sessions):
+    page = visit(finish(tmp_path, sessions, market_returns(sessions, ["NA"])).report())
+    assert listed(page) == ["NA"]
+    text = page.locator("main").inner_text()
+    for said in ("1 ticker forecast", "Not yet tested", "afterbell backtest toy", "No clusters", "Nothing was dropped"):
+        assert said in text
+    assert not re.search(r"NaN|null|undefined|headlines|Infinity", text)
+
+
+def test_an_outlier_is_named_among_the_series_and_in_the_data_quality(visit, tmp_path, sessions, returns):
+    runaway = returns.copy()
+    runaway.iloc[160:190, 7] = 0.2
+    page = visit(finish(tmp_path, sessions, runaway).report())
+    expect(page.get_by_label("Chart: All standardised series").locator(".end-label")).to_have_text("T07")
+    page.locator("#quality summary", has_text="Outlier").click()
+    expect(page.locator("#quality .cases")).to_contain_text("T07")
+
+
+def test_tickers_names_headlines_and_notes_stay_text(visit, tmp_path, sessions):
+    markup = "</script><!--<img src=x onerror=alert(1)>\"'&amp; {{ 7 * 7 }}"
+    returns = market_returns(sessions, ["__proto__", "005930", markup])
+    finished = finish(tmp_path, sessions, returns, {"005930": markup}, description=markup)
+    finished.with_headlines([(AS_OF, markup, markup, None)]).with_skipped([(markup, markup)])
+    finished.with_findings([(markup, AS_OF, "spike", markup)]).run.warn(markup)
+    page = visit(finished.report())
+    assert listed(page) == [markup, "005930", "__proto__"]
+    places = ["#description", "#table small", "#ticker h2 bdi", ".headlines bdi", "#distances bdi", ".warnings li"]
+    for place in (*places, ".cases th", ".cases td:last-child"):
+        assert page.locator(place).first.text_content() == markup
+    expect(page.locator("img")).to_have_count(0)
+    expect(page.locator("script")).to_have_count(2)
