@@ -9,12 +9,11 @@ from prefect import flow
 from flows.config import Config
 from flows.dates import parse_day
 from flows.fitting import Fit, fit_models, make_forecasts
-from flows.home import find_home
+from flows.frame import FLOW_OPTIONS, failing_plainly, open_pipeline, running
 from flows.inputs import Inputs, embed_text, load_calendar, load_inputs
-from flows.pipeline import load_pipeline
 from flows.reporting import write_report
 from flows.results import keep_trial, reach_verdict, require_forecasts, write_output
-from flows.run import Run, running
+from flows.run import Run
 from storage.errors import DataError, SettingsError
 from storage.export import check_export_path
 from storage.tables import Refs
@@ -26,7 +25,8 @@ from tasks.progress import progress
 ABLATIONS = {"clusters": ("cluster",), "text": ("text", "market_text")}
 
 
-@flow(name="backtest", persist_result=False)
+@flow(name="backtest", **FLOW_OPTIONS)
+@failing_plainly
 def backtest(
     name: str,
     start: str,
@@ -34,7 +34,7 @@ def backtest(
     fit_once: bool = False,
     ablate: bool = False,
     config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
-    overrides: tuple[str, ...] = (),
+    overrides: tuple[str, ...] | str = (),
     output: str = "",
     all_models: bool = False,
     home: str = "",
@@ -53,7 +53,7 @@ def backtest(
         all_models: Write the members' and baselines' rows too.
         home: The folder that holds the pipelines.
     """
-    with running(load_pipeline(name, find_home(home), config, overrides), is_trial=True) as run:
+    with running(open_pipeline(name, home, config, overrides), is_trial=True) as run:
         run_backtest(run, start, end, fit_once, ablate, output, all_models)
     return run
 
@@ -92,6 +92,7 @@ def run_backtest(
 
     replayed = _replay(run, inputs, periods)
     forecasts, latest = [period.made["forecasts"] for period in replayed], replayed[-1]
+    run.fit = latest.fit
     require_forecasts(forecasts, latest.made["skipped"], day)
     write_output(run, forecasts, output, all_models)
     folder = keep_trial(run, forecasts, f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}{'_fit-once' * fit_once}", all_models)
@@ -127,7 +128,7 @@ def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Replayed]:
             advance(1)
             return Replayed(text, fit, made)
 
-        return list(map(replay, periods))
+        return run.runner.side_by_side(replay, periods)
 
 
 def _score(run: Run, inputs: Inputs, replayed: list[Replayed]) -> Refs:

@@ -1,6 +1,9 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import os
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +12,10 @@ from rich.console import Console
 from rich.text import Text
 
 from flows.home import find_home, pipeline_folder
+from flows.processes import descendants, kill_all
+from flows.server import ServerError
 from flows.stages import STAGES, check_stage_name
-from storage.errors import AfterbellError, DataError
+from storage.errors import AfterbellError, DataError, SettingsError
 
 app = typer.Typer(
     help="Nightly stock forecasts with honest intervals.",
@@ -20,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 console = Console(highlight=False)
+INTERRUPTED = 128 + signal.SIGINT
 
 Name = Annotated[str, typer.Argument(help="The pipeline: us, kr, jp, or one made by init.")]
 Home = Annotated[Path | None, typer.Option(help="The folder that holds the pipelines. Also AFTERBELL_HOME.")]
@@ -38,8 +44,7 @@ def demo(home: Home = None) -> None:
     from flows.demo import BACKTEST_START, NAME, set_up_demo
 
     set_up_demo(find_home(home))
-    _run_flow("backtest", NAME, home, [], is_quiet=True, start=BACKTEST_START, fit_once=True)
-    _run_flow("nightly", NAME, home, [])
+    _run_flow("nightly", NAME, home, [], first={"start": BACKTEST_START, "fit_once": True})
 
 
 @app.command()
@@ -146,38 +151,85 @@ def check(
     check_files(path, compose(market, {}, _overrides(config, sets)), output, quality, console)
 
 
+@app.command()
+def up(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="The pipelines to schedule. The default is all set up.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The server's port on 127.0.0.1.")] = 4200,
+    home: Home = None,
+) -> None:
+    """Start a Prefect server, the schedules and a worker, until Ctrl-C."""
+    from flows.up import up as keep_up
+
+    with suppress(KeyboardInterrupt):
+        keep_up(find_home(home), names or [], port, typer.echo)
+
+
+@app.command()
+def env(home: Home = None) -> None:
+    """Print the shell exports that point the prefect command at `afterbell up`."""
+    from flows.up import shell_exports
+
+    typer.echo(shell_exports(find_home(home)))
+
+
 def _overrides(config: Path | None, sets: list[str] | None, **flags: object) -> list[str]:
     from flows.pipeline import as_overrides, read_settings_file
 
+    # Overrides are recorded with the run, and a webhook's URL is a secret.
+    if any(line.strip().startswith("notify.") for line in sets or []):
+        raise SettingsError("notify can't be set for one run: set it in the pipeline's afterbell.toml.")
+    saved = {key: value for key, value in (read_settings_file(config) if config else {}).items() if key != "notify"}
     given = {key: value for key, value in flags.items() if value is not None}
-    return [*as_overrides(read_settings_file(config) if config else {}), *as_overrides(given), *(sets or [])]
+    return [*as_overrides(saved), *as_overrides(given), *(sets or [])]
 
 
 def _run_flow(
-    flow: str, name: str, home: Path | None, overrides: list[str], is_quiet: bool = False, **parameters: Any
+    flow: str,
+    name: str,
+    home: Path | None,
+    overrides: list[str],
+    first: dict[str, Any] | None = None,
+    **parameters: Any,
 ) -> None:
-    from importlib import import_module
-
+    """`first` holds the parameters of a backtest to run beforehand, quietly."""
     from flows.pipeline import load_pipeline
-    from flows.runtime import call_flow, prepare_prefect
-    from flows.summary import print_summary, progress_bars
-    from tasks.progress import progress
+    from flows.runtime import connected
 
     # A mistake in the settings shouldn't wait for Prefect to start.
     load_pipeline(name, find_home(home), overrides=overrides)
-    prepare_prefect(find_home(home))
-    with progress_bars(console), progress(f"{flow} {name}", 0):
-        entry = getattr(import_module(f"flows.{flow}"), flow)
-        done = call_flow(entry, name=name, home=str(find_home(home)), overrides=overrides, **parameters)
-    if not is_quiet:
+    shared = {"name": name, "home": str(find_home(home)), "overrides": overrides}
+    with connected(find_home(home)) as connection:
+        from flows.summary import print_summary, progress_bars
+        from tasks.progress import progress
+
+        with progress_bars(console), progress(f"{flow} {name}", 0):
+            if first:
+                connection.call("backtest", **shared, **first)
+            done = connection.call(flow, **shared, **parameters)
         print_summary(done, console)
 
 
 def main() -> None:
+    # A service manager's stop is handled like Ctrl-C. A shell starts its background jobs deaf to SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app()
     except (AfterbellError, OSError) as error:
         from flows.scorecard import plain
 
         Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), plain(error)), soft_wrap=True)
-        sys.exit(1)
+        _leave_at_once(1) if isinstance(error, ServerError) else sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            _leave_at_once(INTERRUPTED)
+        raise
+
+
+def _leave_at_once(status: int) -> None:
+    """An ordinary exit would wait for the running tasks, and for a server that is gone."""
+    kill_all(descendants())
+    sys.stdout.flush()
+    os._exit(status)

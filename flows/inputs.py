@@ -7,12 +7,13 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from flows import live
+from flows.housekeeping import VECTORS
 from flows.run import Run
 from storage.errors import DataError, TextModelError
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import exchange_timezone
 from tasks.calendar.task import list_sessions
-from tasks.embed.task import describe_encoder, embed_news, recall_text
+from tasks.embed.task import EncoderSpec, describe_encoder, embed_news, embed_shard, recall_text
 from tasks.files.listing import scan_files
 from tasks.files.news_task import read_news
 from tasks.files.prices_task import read_prices
@@ -56,9 +57,10 @@ def embed_text(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Refs:
     """`daily` and `headlines`, or nothing if there is no text."""
     text: Refs = {}
     if inputs.news:
-        vectors = run.runner.cache.root / ".vectors"
+        vectors = run.runner.cache.root / VECTORS
         try:
             encoder = describe_encoder(run.config.text, cutoff)
+            _embed_in_shards(run, inputs.news, encoder, vectors)
             text = run.runner.run(embed_news, inputs.news, inputs.sessions, encoder, vectors)
         except TextModelError as error:
             text = run.runner.run(recall_text, inputs.news, inputs.sessions, run.config.text, cutoff, vectors)
@@ -68,6 +70,17 @@ def embed_text(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Refs:
         run.note("No text: forecasting from prices alone.")
     run.passed("embed")
     return text if text and text["daily"].rows else {}
+
+
+def _embed_in_shards(run: Run, news: Ref, encoder: EncoderSpec, vectors: Path) -> None:
+    """Fills the vector store from every lane at once, so that the embed stage finds its work done."""
+    if (shards := run.runner.lanes) > 1 and encoder.cutoff is None:
+        pending = [
+            run.runner.labelled(f"{shard + 1} of {shards}").submit(embed_shard, news, encoder, vectors, shard, shards)
+            for shard in range(shards)
+        ]
+        for shard in pending:
+            shard.result()
 
 
 def _prices(run: Run, sessions: Ref, through: pd.Timestamp | None) -> Refs:

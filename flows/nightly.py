@@ -7,22 +7,22 @@ from prefect import flow
 from flows.config import Config
 from flows.dates import parse_day, session_to_fetch, session_to_forecast
 from flows.fitting import fit_models, make_forecasts
-from flows.home import find_home
+from flows.frame import FLOW_OPTIONS, failing_plainly, open_pipeline, running
 from flows.inputs import embed_text, load_calendar, load_inputs
-from flows.pipeline import load_pipeline
 from flows.reporting import write_report
 from flows.results import deliver, keep_score, require_forecasts, write_output
-from flows.run import Run, running
+from flows.run import Run
 from storage.export import check_export_path
 from tasks.history.cutoff import last_session_before, period_start
 
 
-@flow(name="nightly", persist_result=False)
+@flow(name="nightly", **FLOW_OPTIONS)
+@failing_plainly
 def nightly(
     name: str,
     as_of: str = "",
     config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
-    overrides: tuple[str, ...] = (),
+    overrides: tuple[str, ...] | str = (),
     until: str = "",
     output: str = "",
     all_models: bool = False,
@@ -40,7 +40,7 @@ def nightly(
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
     """
-    pipeline = load_pipeline(name, find_home(home), config, overrides)
+    pipeline = open_pipeline(name, home, config, overrides)
     with running(pipeline, is_trial=bool(pipeline.overrides or as_of), until=until) as run:
         run_night(run, as_of, output, all_models)
     return run
@@ -57,7 +57,7 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
 
     cutoff = last_session_before(inputs.days, period_start(day, run.config.refit))
     text = embed_text(run, inputs, cutoff)
-    fit = fit_models(run, inputs, text, cutoff)
+    fit = run.fit = fit_models(run, inputs, text, cutoff)
     made = make_forecasts(run, inputs, text, fit, day, day)
     require_forecasts([made["forecasts"]], made["skipped"], day)
     run.results |= made | {"members": inputs.members}

@@ -1,27 +1,22 @@
 """One run of a pipeline: what it was asked, and what it has to say."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
-from prefect.logging import get_run_logger
 
 from flows.config import Config
 from flows.pipeline import Pipeline
 from flows.runner import Runner
-from flows.stages import check_stage_name
-from storage.cache import StageCache
 from storage.schemas.common import NOTES, notes_table
 from storage.schemas.market import QUALITY
 from storage.tables import Refs
 
-# Another run of the pipeline may still hold references to what it used this recently.
-PRUNE_GRACE_SECONDS = 6 * 3600
+if TYPE_CHECKING:
+    from flows.fitting import Fit
 
 
 class Stopped(Exception):
@@ -38,6 +33,7 @@ class Run:
     own_notes: list[pa.Table] = field(default_factory=list)
 
     as_of: pd.Timestamp | None = None
+    fit: "Fit | None" = None
     stopped: str = ""
     # The tables that the closing summary shows, and the files that it points to.
     results: Refs = field(default_factory=dict)
@@ -71,25 +67,3 @@ class Run:
         tables = [schema.empty_table(), *own, *(ref.arrow() for ref in refs if ref.rows)]
         rows: pd.DataFrame = pa.concat_tables(tables).to_pandas().drop_duplicates(ignore_index=True)
         return rows
-
-
-@contextmanager
-def running(pipeline: Pipeline, is_trial: bool, until: str = "") -> Iterator[Run]:
-    """The frame of a flow: a run that may stop early, logs its notes, and prunes the cache."""
-    check_stage_name(until)
-    cache = StageCache(pipeline.folder / "cache")
-    run = Run(pipeline, Runner(cache), is_trial, until)
-    try:
-        yield run
-    except Stopped as stop:
-        run.stopped = str(stop)
-        get_run_logger().info(run.stopped)
-    finally:
-        # Also after a failure, which a full disk may have caused.
-        with suppress(OSError):
-            limits = pipeline.config.cache
-            cache.prune(
-                limits.max_gb * 1e9, limits.max_days, min(run.now.timestamp(), time.time() - PRUNE_GRACE_SECONDS)
-            )
-    for is_warning, message in run.notes().itertuples(index=False):
-        (get_run_logger().warning if is_warning else get_run_logger().info)(message)

@@ -1,43 +1,135 @@
-"""Sets Prefect up for a command. This has to happen before Prefect is imported."""
+"""Gives a command a Prefect server: the user's own, that of `afterbell up`, or a temporary one.
+
+Prefect reads its settings when it is first used, so nothing here imports it at the top.
+"""
 
 import os
-import time
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from flows.server import Server, ServerError, ServerFolder
 
 if TYPE_CHECKING:
     from flows.run import Run
 
-RECORDING_SECONDS = 30
+CONNECT_SECONDS = 10
+CANCEL_SECONDS = 3
 
 
-def prepare_prefect(home: Path) -> None:
-    """With no server of the user's, a temporary one keeps its records in the home folder."""
-    defaults = {
-        "PREFECT_HOME": str(home / ".prefect"),
-        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    }
-    home.mkdir(parents=True, exist_ok=True)
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+@dataclass
+class Connection:
+    temporary: Server | None
+    runs: dict[UUID, list[UUID]] = field(default_factory=dict)
+
+    def call(self, flow_name: str, **parameters: Any) -> "Run":
+        import httpx
+
+        from flows.frame import started_runs
+
+        flow = getattr(import_module(f"flows.{flow_name}"), flow_name)
+        if not self.runs:
+            self.temporary.wait_until_ready() if self.temporary else _check_server()
+
+        def run() -> "Run":
+            started_runs.set(self.runs)
+            done: Run = flow(**parameters, return_state=True).result()
+            return done
+
+        try:
+            # Interrupted in its own thread, Prefect would wait for every running task to end.
+            return _in_background(run).result()
+        except httpx.HTTPError as error:
+            self.runs.clear()
+            raise ServerError(f"Prefect's server failed during the run ({_cause(error)}): is its disk full?") from error
+
+    def finish(self) -> None:
+        from flows.recording import flush_records, wait_until_recorded
+
+        flush_records()
+        if self.temporary and self.temporary.process.poll() is None:
+            for run_id, tasks in self.runs.items():
+                wait_until_recorded(run_id, tasks)
+
+    def cancel(self) -> None:
+        from prefect.states import Cancelled
+
+        from flows.liveness import close_run
+
+        for run_id in list(self.runs):
+            close_run(run_id, Cancelled(message="Interrupted at the terminal."))
 
 
-def call_flow(flow: Callable[..., Any], **parameters: Any) -> "Run":
+@contextmanager
+def connected(home: Path) -> Iterator[Connection]:
+    """The command prints its own summary, so Prefect's logs go only to the server."""
+    with ExitStack() as stack:
+        connection = Connection(_choose_server(home, stack))
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        try:
+            yield connection
+        except KeyboardInterrupt:
+            if connection.runs:
+                wait([_in_background(connection.cancel)], CANCEL_SECONDS)
+                connection.runs.clear()
+            raise
+        finally:
+            if connection.runs:
+                wait([_in_background(connection.finish)])
+
+
+def _choose_server(home: Path, stack: ExitStack) -> Server | None:
+    from prefect.settings import Settings
+
+    folder, api = ServerFolder.of(home), Settings().api
+    # What `afterbell env` exported stays in a shell after `up` has stopped.
+    if api.url and not (api.auth_string and api.auth_string.get_secret_value() == folder.password):
+        return None
+    folder.isolate_prefect()
+    server = None
+    if not (port := folder.up_port()):
+        server = Server.start(folder, 0, is_temporary=True)
+        stack.callback(server.stop)
+        port = server.port
+        # It is not coming back, if it is gone.
+        os.environ.update(PREFECT_CLIENT_MAX_RETRIES="2", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
+    os.environ.update(folder.client_variables(port))
+    return server
+
+
+def _check_server() -> None:
+    import httpx
     from prefect import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
 
-    state = flow(**parameters, return_state=True)
-    run: Run = state.result()
-    # A temporary server that is stopped at once loses most of its task records.
-    only_this = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
-    deadline = time.monotonic() + RECORDING_SECONDS
-    with get_client(sync_client=True) as client:
-        while time.monotonic() < deadline:
-            tasks = client.read_task_runs(flow_run_filter=only_this)
-            if sum(task.state.is_final() for task in tasks) >= min(len(run.runner.steps), 200):
-                break
-            time.sleep(0.2)
-    return run
+    with get_client(sync_client=True, httpx_settings={"timeout": CONNECT_SECONDS}) as client:
+        try:
+            client.request("GET", "/hello")
+        except httpx.HTTPError as error:
+            raise ServerError(
+                f"Prefect's server at {client.api_url.copy_with(userinfo=b'')} can't be used ({_cause(error)}): start "
+                "it or log in, or unset PREFECT_API_URL in the environment and your Prefect profile."
+            ) from error
+
+
+def _cause(error: Exception) -> str:
+    response = getattr(error, "response", None)
+    return f"HTTP {response.status_code}" if response is not None else str(error) or type(error).__name__
+
+
+def _in_background(work: Callable[[], Any]) -> Future[Any]:
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

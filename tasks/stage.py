@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import signature
+from pkgutil import resolve_name
 from typing import Any, Generic, ParamSpec
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.logging import get_run_logger
-from prefect.states import Completed, State
+from prefect.states import Completed, Failed, State
 
 from storage.cache import Outputs, StageCache
+from storage.errors import AfterbellError
 from storage.tables import Refs
 from tasks.keys import stage_key
 
@@ -36,10 +38,18 @@ class Stage(Generic[Inputs]):
     def bind(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> dict[str, Any]:
         return dict(signature(self.compute).bind(*args, **kwargs).arguments)
 
+    def __reduce__(self) -> tuple[Callable[[str], Any], tuple[str]]:
+        """Another process gets a stage by its name, and runs the code from which it makes the key."""
+        return resolve_name, (f"{self.compute.__module__}:{self.compute.__name__}",)
+
     def task(self, run_name: str) -> Task[..., Any]:
         # Prefect's own cache still reports a hit when the file behind a reference is gone.
-        def run(cache: StageCache, inputs: dict[str, Any]) -> tuple[Refs, bool] | State[tuple[Refs, bool]]:
-            refs, is_new = outcome = self.execute(cache, **inputs)  # type: ignore[call-arg]
+        def run(cache: StageCache, inputs: dict[str, Any]) -> tuple[Refs, bool] | State[Any]:
+            try:
+                refs, is_new = outcome = self.execute(cache, **inputs)  # type: ignore[call-arg]
+            except (AfterbellError, OSError) as error:
+                # One line in the UI, with no traceback. The caller still gets the error raised.
+                return Failed(message=str(error), data=error)
             sizes = ", ".join(f"{name} ({ref.rows:,} rows)" for name, ref in refs.items() if ref.rows)
             get_run_logger().info("%s %s", "Wrote" if is_new else "Reused", sizes or "no rows")
             return outcome if is_new else Completed(name="Cached", data=outcome)

@@ -1,0 +1,130 @@
+"""`afterbell up`: a server, the pipelines' schedules and a worker, kept running until Ctrl-C."""
+
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from filelock import Timeout
+
+from flows.home import SETTINGS_FILE
+from flows.operation import ScheduleSettings
+from flows.pipeline import load_pipeline
+from flows.presets import PRESETS
+from flows.processes import descendants, kill_all, start_child, stop_child
+from flows.server import HOST, Server, ServerError, ServerFolder, is_held
+from storage.atomic import replacing
+from storage.errors import SettingsError
+
+DEMO = "demo"
+WATCH_SECONDS = 2
+LOCK_SECONDS = 3
+
+Say = Callable[[str], None]
+
+
+def plan_schedules(home: Path, names: list[str], say: Say) -> dict[str, ScheduleSettings | None]:
+    """Every pipeline can be run on demand. Those named are scheduled or, with none named, those set up."""
+    set_up = sorted(path.parent.name for path in home.glob(f"*/{SETTINGS_FILE}"))
+    wanted = names or [name for name in set_up if name != DEMO]
+    schedules: dict[str, ScheduleSettings | None] = {}
+    for name in dict.fromkeys([*names, *set_up, *PRESETS]):
+        try:
+            schedule = load_pipeline(name, home).config.schedule
+            schedules[name] = schedule if name in wanted and schedule.cron else None
+        except SettingsError as error:
+            if name in names:
+                raise
+            say(f"Warning: {name} is left out. {error}")
+    return schedules
+
+
+def up(home: Path, names: list[str], port: int, say: Say) -> None:
+    schedules, folder = plan_schedules(home, names, say), ServerFolder.of(home)
+    folder.isolate_prefect()
+    with _alone(folder), ExitStack() as stack:
+        server = Server.start(folder, port, is_temporary=False)
+        stack.callback(lambda: server.stop())
+        os.environ.update(folder.client_variables(server.port), AFTERBELL_HOME=str(home))
+        say("Starting Prefect's server...")
+        from flows.deployments import POOL, deploy
+
+        server.wait_until_ready()
+        deploy(home, schedules)
+        # A run outlives a killed worker, and may as well finish; but it doesn't outlive `up`.
+        runs: set[psutil.Process] = set()
+        worker = start_child("flows.worker", POOL, cwd=folder.path)
+        stack.callback(_close_dead_runs, home, "afterbell up was stopped.")
+        stack.callback(lambda: (stop_child(worker), kill_all(runs), psutil.wait_procs(runs, timeout=0.5)))
+        with replacing(folder.port_file) as partial:
+            partial.write_text(str(server.port))
+        _announce(folder, server.port, schedules, say)
+
+        while True:
+            runs = {run for run in runs if run.is_running()} | set(descendants(worker.pid))
+            if server.process.poll() is not None:
+                say("The server ended: starting it again.")
+                server = _restart(folder, server, say)
+            elif worker.poll() is not None:
+                say("The worker ended: starting it again.")
+                worker = start_child("flows.worker", POOL, cwd=folder.path)
+            else:
+                _close_dead_runs(home, "Its process was killed.")
+            time.sleep(WATCH_SECONDS)
+
+
+def shell_exports(home: Path) -> str:
+    """Waits for an `up` that is still starting."""
+    folder, deadline = ServerFolder.of(home), time.monotonic() + LOCK_SECONDS
+    while not (port := folder.up_port()):
+        if time.monotonic() > deadline and not is_held(folder.up_lock):
+            raise ServerError(f"afterbell up is not running for {home}: start it first.")
+        time.sleep(0.2)
+    variables = folder.client_variables(port) | {"AFTERBELL_HOME": str(home), "DO_NOT_TRACK": "1"}
+    return "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+
+
+@contextmanager
+def _alone(folder: ServerFolder) -> Iterator[None]:
+    try:
+        held = folder.up_lock.acquire(timeout=LOCK_SECONDS)
+    except Timeout:
+        raise ServerError(f"afterbell up is already running for {folder.path.parent}: stop that one first.") from None
+    with held:
+        folder.port_file.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            folder.port_file.unlink(missing_ok=True)
+
+
+def _restart(folder: ServerFolder, server: Server, say: Say) -> Server:
+    """On the same port, so that runs under way find it again. A full disk may be freed before the next try."""
+    try:
+        server = Server.start(folder, server.port, is_temporary=False)
+        server.wait_until_ready()
+    except ServerError as error:
+        say(str(error))
+    return server
+
+
+def _close_dead_runs(home: Path, reason: str) -> None:
+    import httpx
+
+    from flows.liveness import FOLDER, close_dead_runs
+
+    for markers in home.glob(f"*/{FOLDER}"):
+        with suppress(OSError, httpx.HTTPError):
+            close_dead_runs(markers.parent, reason)
+
+
+def _announce(folder: ServerFolder, port: int, schedules: dict[str, ScheduleSettings | None], say: Say) -> None:
+    for name, schedule in schedules.items():
+        say(f"nightly/{name}: " + (f"{schedule.cron} in {schedule.timezone}" if schedule else "on demand"))
+    if not any(schedules.values()):
+        say("Nothing is scheduled: name the pipelines, as in: afterbell up us")
+    say(f"The UI is at http://{HOST}:{port}, and its password is in {folder.path / 'password'}")
+    say('For the prefect command, run: eval "$(afterbell env)". Ctrl-C stops everything.')
