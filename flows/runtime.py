@@ -1,6 +1,6 @@
 """Gives a command a Prefect server: the user's own, that of `afterbell up`, or a temporary one.
 
-Prefect reads its settings when it is first used, so nothing here imports it at the top.
+Prefect and the flows are imported late, so that a temporary server starts meanwhile.
 """
 
 import os
@@ -70,8 +70,8 @@ class Connection:
 def connected(home: Path) -> Iterator[Connection]:
     """The command prints its own summary, so Prefect's logs go only to the server."""
     with ExitStack() as stack:
-        connection = Connection(_choose_server(home, stack))
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        connection = Connection(_choose_server(home, stack))
         try:
             yield connection
         except KeyboardInterrupt:
@@ -85,9 +85,10 @@ def connected(home: Path) -> Iterator[Connection]:
 
 
 def _choose_server(home: Path, stack: ExitStack) -> Server | None:
-    from prefect.settings import Settings
+    from prefect.context import refresh_global_settings_context
+    from prefect.settings import get_current_settings
 
-    folder, api = ServerFolder.of(home), Settings().api
+    folder, api = ServerFolder.of(home), get_current_settings().api
     # What `afterbell env` exported stays in a shell after `up` has stopped.
     if api.url and not (api.auth_string and api.auth_string.get_secret_value() == folder.password):
         return None
@@ -100,6 +101,7 @@ def _choose_server(home: Path, stack: ExitStack) -> Server | None:
         # It is not coming back, if it is gone.
         os.environ.update(PREFECT_CLIENT_MAX_RETRIES="2", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
     os.environ.update(folder.client_variables(port))
+    refresh_global_settings_context()
     return server
 
 
