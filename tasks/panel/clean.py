@@ -1,4 +1,4 @@
-"""From bars as read to the panel and its data-quality table."""
+"""From bars as read to the panel."""
 
 import numpy as np
 import pandas as pd
@@ -7,28 +7,23 @@ import pyarrow as pa
 from storage.errors import DataError
 from storage.schemas.market import PANEL
 from tasks.panel.bars import Bars
-from tasks.panel.moves import measure_moves
-from tasks.panel.quality import EXCLUDED, Findings
+from tasks.panel.moves import Moves, measure_moves
+from tasks.panel.quality import Findings
 from tasks.panel.trading import keep_traded
-from tasks.panel.verdicts import NOT_YET, settle_returns
+from tasks.panel.verdicts import NOT_YET, Returns, settle_returns
 
 
-def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, exclude: list[str]) -> tuple[pa.Table, pa.Table]:
-    findings = Findings()
-    is_excluded = bars.tickers.isin(exclude)
-    findings.add(EXCLUDED, ticker=bars.tickers[is_excluded])
-    bars = bars.where(~is_excluded[bars.code])
-    if not len(bars):
+def clean_bars(table: pa.Table, calendar: pd.DatetimeIndex, has_price_limit: bool, findings: Findings) -> pa.Table:
+    if not len(table):
         raise DataError("There are no bars to forecast from: check prices, tickers and exclude.")
-    bars = keep_traded(bars, calendar, findings)
+    bars = keep_traded(Bars.of(table), calendar, findings)
     if not len(bars):
         raise DataError("No bar shows any trading: each has no positive close, no volume, or a date off the calendar.")
-    return _assemble(bars, findings), findings.table()
-
-
-def _assemble(bars: Bars, findings: Findings) -> pa.Table:
     moves = measure_moves(bars, findings)
-    returns = settle_returns(bars, moves, findings)
+    return _assemble(bars, moves, settle_returns(bars, moves, has_price_limit, findings))
+
+
+def _assemble(bars: Bars, moves: Moves, returns: Returns) -> pa.Table:
     close, quoted_close = bars.raw("close"), bars.positive("quoted_close")
     columns = {
         "close": np.where(np.isnan(quoted_close), close, quoted_close),

@@ -28,6 +28,7 @@ class Jump:
     bars: Bars
     moves: Moves
     row: int
+    has_price_limit: bool
 
     @property
     def move(self) -> float:
@@ -39,17 +40,20 @@ class Jump:
 
     def is_plainly_real(self) -> bool:
         """Going by the day's own bars."""
-        if self.moves.is_adrift[self.row] or self.ratio > MAX_REAL_RATIO:
-            return False
-        return self._is_heavy(self.row) or self._is_with_the_market()
+        return self._could_be_real() and (self._is_heavy(self.row) or self._is_with_the_market())
 
     def is_borne_out(self, later_row: int) -> bool:
         """Given that the price has stayed at its new level up to `later_row`."""
-        if self.ratio > MAX_REAL_RATIO:
+        if not self._could_be_real():
             return False
         usual_move = self._usual(self.moves.log_return)
         aftershock = abs(self.moves.log_return[later_row]) > np.fmax(MIN_AFTERSHOCK, 6 * usual_move)
         return not self._is_like_a_split or self._is_heavy(later_row) or (aftershock and abs(self.move) < SPLITS[-2])
+
+    def _could_be_real(self) -> bool:
+        """Where a daily limit binds, a split's look-alike is a split, however much of it traded."""
+        is_ruled_out = self.moves.is_adrift[self.row] or (self.has_price_limit and self._is_like_a_split)
+        return self.ratio <= MAX_REAL_RATIO and not is_ruled_out
 
     @cached_property
     def _is_like_a_split(self) -> bool:
@@ -59,7 +63,7 @@ class Jump:
         return bool(abs(self.move) > SPLITS[-1] or (distances < SPLIT_TOLERANCE * SPLITS).any())
 
     def _is_heavy(self, row: int) -> bool:
-        """A split multiplies unadjusted volume by its ratio and draws interest too, so its look-alike needs far more."""
+        """A split multiplies unadjusted volume by its ratio and draws interest, so its look-alike needs far more."""
         needed = 2.0
         if self._is_like_a_split:
             needed = min(self.ratio**3, 10 * self.ratio) if self.move < 0 else max(self.ratio**2, 3)

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from tests.tasks.panel.markets import (
+    DAYS,
+    EVENT,
+    PRICES,
+    closes_only,
+    fill_flat,
+    make_bars,
+    make_crash,
+    rebase,
+    scale,
+)
+
+HINDSIGHT = ["settled_return", "known_on"]
+EVERY_DAY = pd.date_range("2023-11-01", "2024-01-20")
+
+
+def make_dirty_ticker(random, ticker):
+    days = EVERY_DAY[random.random(len(EVERY_DAY)) < np.where(EVERY_DAY.dayofweek < 5, 0.9, 0.2)]
+    bars = make_bars(ticker, random.normal(0, 0.03, len(days)), days)
+    for row in random.integers(1, len(days), 16):
+        rows = slice(row, [row, row + 2, None][random.integers(3)])
+        match random.integers(6):
+            case 0 | 1:
+                scale(bars, rows, random.choice([0.01, 0.5, 0.6, 1.7, 2, 100]))
+                scale(bars, [row], random.choice([1, 30]), ["volume"])
+            case 2:
+                scale(bars, slice(row, row + 1), random.choice([-1, 0, np.nan, 1.3, 100]), [random.choice(PRICES)])
+            case 3:
+                fill_flat(bars, slice(row, row + random.integers(7)), bars.close[row - 1])
+            case 4:
+                scale(bars, rows, random.choice([0, np.nan, 50]), ["volume"])
+            case 5:
+                bars.loc[row, "date"] = days[row - 1]
+    return closes_only(bars) if random.random() < 0.2 else bars.iloc[random.integers(10) :]
+
+
+def assert_same_up_to(day, whole, partial):
+    whole, partial = (panel[panel["date"] <= day] for panel in (whole, partial))
+    assert_frame_equal(whole.drop(columns=HINDSIGHT), partial.drop(columns=HINDSIGHT), check_exact=True)
+    assert_frame_equal(*(panel[panel["known_on"] <= day] for panel in (whole, partial)), check_exact=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nothing_after_a_day_changes_what_was_known_on_it(build, seed):
+    random = np.random.default_rng(seed)
+    tickers = [f"T{n}" for n in range([1, 3, 6, 14][seed % 4])]
+    bars = pd.concat([make_dirty_ticker(random, ticker) for ticker in tickers])
+    garbage = pd.concat([make_dirty_ticker(random, ticker) for ticker in ["NEW", *tickers]])
+    whole = build(bars).panel
+    suspect_days = whole.query("is_suspect")["date"]
+    for day in [*random.choice(suspect_days, 2), *random.choice(EVERY_DAY[20:], 2)]:
+        past = bars[bars.date <= day]
+        assert_same_up_to(day, whole, build(past).panel)
+        assert_same_up_to(day, whole, build(pd.concat([past, garbage[garbage.date > day]])).panel)
+
+
+@pytest.mark.parametrize(
+    "bars",
+    [
+        scale(make_bars(), [EVENT], 100),
+        rebase(make_bars(), 0.5),
+        make_crash(0.46, 0.65, 1.5, 6)[0],
+        rebase(make_bars(), 0.6),
+    ],
+    ids=["spike", "missed split", "crash", "crash confirmed later"],
+)
+def test_the_nights_around_an_event_agree_with_the_replay(build, bars):
+    whole = build(bars).panel
+    for day in DAYS[EVENT - 1 : EVENT + 2]:
+        assert_same_up_to(day, whole, build(bars[bars.date <= day]).panel)
+
+
+def test_the_level_of_prices_and_volumes_changes_no_verdict_and_no_ratio(build):
+    random = np.random.default_rng(0)
+    bars = pd.concat([make_dirty_ticker(random, f"T{n}") for n in range(6)], ignore_index=True)
+    before = build(bars).panel
+    restated = scale(scale(bars, slice(None), 2.0**-14), slice(None), 2.0**14, ["volume"])
+    assert_frame_equal(before.drop(columns="close"), build(restated).panel.drop(columns="close"), check_exact=True)

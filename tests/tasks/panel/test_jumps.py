@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.tasks.panel.markets import DAYS, EVENT, calm_returns, closes_only, make_bars, make_crash, rebase, scale
+
+TRUE = calm_returns()
+NEXT = EVENT + 1
+
+
+def assert_returns(actual, truth, changes):
+    expected = pd.Series(truth.copy())
+    for row, value in ({0: np.nan} | changes).items():
+        expected[row] = value
+    assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("strip", [closes_only, lambda bars: bars])
+@pytest.mark.parametrize("factor", [100, 0.01, 1.7, 0.5, 1e-6])
+def test_a_one_day_print_is_never_a_return(build, strip, factor):
+    built = build(strip(scale(make_bars(), [EVENT], factor)))
+    for column in ("log_return", "settled_return"):
+        assert_returns(built.panel[column], TRUE, {EVENT: np.nan, NEXT: TRUE[EVENT] + TRUE[NEXT]})
+    assert np.flatnonzero(built.panel["is_suspect"]).tolist() == [EVENT]
+    assert built.panel["known_on"][EVENT] == DAYS[NEXT] and np.isnan(built.panel["traded_value"][EVENT])
+    assert built.quality[["kind", "date", "known_on"]].to_numpy().tolist() == [["spike", DAYS[EVENT], DAYS[NEXT]]]
+
+
+@pytest.mark.parametrize("columns", [["close", "quoted_close"], ["close", "quoted_close", "adj_close"]])
+@pytest.mark.parametrize("factor", [100, 1.2])
+def test_a_close_that_leaves_its_own_bar_is_a_spike_even_on_heavy_volume(build, columns, factor):
+    bars = scale(scale(make_bars(), [EVENT], factor, columns), [EVENT], 50, ["volume"])
+    panel = build(bars).panel
+    assert panel["is_suspect"][EVENT]
+    assert_returns(panel["settled_return"], TRUE, {EVENT: np.nan, NEXT: TRUE[EVENT] + TRUE[NEXT]})
+
+
+def test_two_bad_prints_running_are_both_spikes(build):
+    built = build(scale(scale(make_bars(), [EVENT], 100), [NEXT], 0.01))
+    assert_returns(built.panel["log_return"], TRUE, {EVENT: np.nan, NEXT: np.nan, NEXT + 1: TRUE[EVENT:][:3].sum()})
+    assert built.kinds == ["spike", "spike"]
+
+
+@pytest.mark.parametrize("is_volume_adjusted", [True, False])
+@pytest.mark.parametrize("factor", [2 / 3, 1 / 2, 1 / 3, 1 / 4, 1 / 7, 1 / 50, 1 / 100, 2, 10, 100, 190])
+def test_a_missed_or_doubled_split_or_a_new_unit_is_left_out(build, factor, is_volume_adjusted):
+    bars = rebase(make_bars(), factor)
+    if not is_volume_adjusted:
+        scale(bars, bars.index >= EVENT, 1.5 / factor, ["volume"])
+    built = build(bars)
+    for column in ("log_return", "settled_return"):
+        assert_returns(built.panel[column], TRUE, {EVENT: np.nan})
+    assert built.kinds == ["split_or_unit"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
+
+
+def test_a_week_in_the_wrong_unit_keeps_the_returns_inside_it(build):
+    panel = build(scale(make_bars(), slice(EVENT, EVENT + 4), 100)).panel
+    assert_returns(panel["settled_return"], TRUE, {EVENT: np.nan, EVENT + 5: np.nan})
+
+
+def test_volume_that_was_not_adjusted_for_a_split_costs_no_return(build):
+    built = build(scale(make_bars(), slice(EVENT, None), 50, ["volume"]))
+    assert_returns(built.panel["log_return"], TRUE, {})
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param((0.48, 0.52, 1.25, 12), id="gap like a split, on panic volume"),
+        pytest.param((0.46, 0.65, 1.47, 6), id="gap, then a slide"),
+        pytest.param((0.47, 0.94, 2.5, 27), id="slide from a normal open"),
+        pytest.param((0.66, 0.67, 1.08, 8), id="earnings gap"),
+        pytest.param((0.2, 0.22, 1.3, 80), id="failed drug trial"),
+        pytest.param((2.1, 2.1, 1.1, 60), id="squeeze"),
+    ],
+)
+def test_a_move_that_its_own_day_vouches_for_is_not_suspect(build, shape):
+    bars, returns = make_crash(*shape)
+    built = build(bars)
+    assert_returns(built.panel["log_return"], returns, {})
+    assert built.kinds == []
+
+
+@pytest.mark.parametrize(("ratio", "next_volume", "next_return"), [(0.6, 1, 0), (0.5, 20, 0), (0.5, 1, -0.2)])
+def test_a_locked_limit_move_waits_a_day_and_then_counts(build, ratio, next_volume, next_return):
+    bars, returns = make_crash(ratio, ratio, 1, 0.5)
+    returns[NEXT] += next_return
+    built = build(scale(rebase(bars, np.exp(next_return), NEXT), [NEXT], next_volume, ["volume"]))
+    assert_returns(built.panel["log_return"], returns, {EVENT: np.nan, NEXT: returns[EVENT] + returns[NEXT]})
+    assert_returns(built.panel["settled_return"], returns, {})
+    assert built.kinds == ["confirmed_move"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
+
+
+def test_a_market_crash_vouches_for_a_wide_bar_but_not_for_a_split(build):
+    shock = np.where(np.arange(len(DAYS)) == EVENT, -0.08, 0)
+    others = [make_bars(f"T{n}", calm_returns(n) + shock) for n in range(10)]
+    crash, _ = make_crash(0.63, 0.68, 1.22, 3)
+    assert build(crash).panel["is_suspect"].any()
+    panel = build(pd.concat([crash, rebase(make_bars("SPLIT", TRUE + shock), 0.5), *others])).panel
+    assert panel.query("is_suspect")["ticker"].tolist() == ["SPLIT"]
+
+
+def test_a_whole_market_changing_unit_does_not_vouch_for_itself(build):
+    panel = build(pd.concat([closes_only(rebase(make_bars(f"T{n}"), 0.6)) for n in range(12)])).panel
+    assert panel.query("is_suspect")["date"].tolist() == [DAYS[EVENT]] * 12
+
+
+def test_korea_takes_a_halving_for_a_bonus_issue_whatever_its_volume(build):
+    bars, returns = make_crash(0.53, 0.53, 1.23, 30)
+    assert_returns(build(bars, "XKRX").panel["settled_return"], returns, {EVENT: np.nan})
+
+
+def test_a_suspect_last_bar_is_withheld_with_its_reason(build):
+    built = build(pd.concat([scale(make_bars().head(NEXT), [EVENT], 100), make_bars("B")]))
+    last = built.panel.query("ticker == 'A'").iloc[-1]
+    assert last["is_suspect"] and last[["log_return", "settled_return", "known_on"]].isna().all()
+    assert built.quality[["kind", "action"]].to_numpy().tolist() == [["suspect", "withheld"]]
+    assert not built.panel.query("ticker == 'B'")["is_suspect"].any()
