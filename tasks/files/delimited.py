@@ -1,0 +1,119 @@
+"""CSV and TSV, with any separator and with rows of uneven length."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from storage.errors import DataError
+from tasks.files.sheet import Body, Row, excerpt, pad
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp949", "cp932", "euc_jp", "cp1252"]
+# A tie goes to the earlier one, since commas also stand inside numbers and text.
+SEPARATORS = "\t;|,"
+SAMPLE_BYTES = 8192
+QUOTED = rb'"[^"]*"'
+
+
+class DelimitedSheet:
+    name = ""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content if content.isascii() else _as_utf8(content)
+        if re.match(rb"\s*<(!doctype|html|table|\?xml|meta|head)", self.content, re.I):
+            raise DataError("it is a web page, not a table: open it in a spreadsheet and save it as CSV or xlsx.")
+        sample = re.sub(QUOTED, b'"', self.content[:SAMPLE_BYTES])
+        self.separator = _find_separator(sample)
+        mark = self.separator.encode()
+        if mark + b' "' in sample:
+            # Arrow honours a quote only at the very start of a cell.
+            self.content = re.sub(b'(%b)|(%b) +(?=")' % (QUOTED, re.escape(mark)), rb"\1\2", self.content)
+
+    def rows(self) -> Iterator[Row]:
+        return ([cell.strip() for cell in row] for row in self._reader())
+
+    def body(self, start: int, width: int) -> Body:
+        reader = self._reader()
+        for _ in islice(reader, start):
+            pass
+        lines_above = reader.line_num
+        if next(reader, None) is None:
+            return Body([pa.array([], pa.string())] * width, start)
+        columns, uneven = self._parse(lines_above, width)
+        if b'"' in self.content and lines_above + len(columns[0]) + len(uneven) < len(self.content.splitlines()):
+            self._check_quotes()
+        return self._with_uneven_rows(columns, uneven, start) if uneven else Body(columns, start)
+
+    def _reader(self, strict: bool = False) -> Any:
+        lines = io.TextIOWrapper(io.BytesIO(self.content), encoding="utf-8", newline="")
+        return csv.reader(lines, delimiter=self.separator, strict=strict)
+
+    def _parse(self, lines_above: int, width: int) -> tuple[list[pa.Array], dict[int, str]]:
+        """The rows of exactly `width` cells as columns, and the others' text by position."""
+        uneven: dict[int, str] = {}
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            uneven[row.number - lines_above - 1] = row.text
+            return "skip"
+
+        names = [str(column) for column in range(width)]
+        table = arrow_csv.read_csv(
+            pa.BufferReader(self.content),
+            arrow_csv.ReadOptions(
+                column_names=names, skip_rows=lines_above, use_threads=False, block_size=len(self.content) + 1
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        return [col.chunk(0) if col.num_chunks == 1 else col.combine_chunks() for col in table.columns], uneven
+
+    def _check_quotes(self) -> None:
+        """A cell may span lines, but a stray quote must not swallow the rows after it."""
+        reader, line = self._reader(strict=True), 0
+        try:
+            for _ in reader:
+                line = reader.line_num
+        except csv.Error as error:
+            problem = f"line {line + 1} has a stray quote or an endless cell ({error})"
+            raise DataError(f"{problem}: correct that line.") from error
+
+    def _with_uneven_rows(self, columns: list[pa.Array], uneven: dict[int, str], start: int) -> Body:
+        width, total = len(columns), len(columns[0]) + len(uneven)
+        rows, broken = [], {}
+        for position, text in uneven.items():
+            row = next(csv.reader([text], delimiter=self.separator), [])
+            if any(cell.strip() for cell in row[width:]):
+                broken[position] = f"more cells than the header, so a separator lacks its quotes: {excerpt(text)}"
+            elif len(row) < width and position == total - 1 and not self.content.endswith((b"\n", b"\r")):
+                broken[position] = f"the file ends in the middle of a row: {excerpt(text)}"
+            rows.append(pad([] if position in broken else row, width))
+        positions = np.fromiter(uneven, int)
+        order = np.argsort(np.concatenate([np.delete(np.arange(total), positions), positions]))
+        added = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        return Body([pa.concat_arrays(pair).take(order) for pair in zip(columns, added, strict=True)], start, broken)
+
+
+def _as_utf8(content: bytes) -> bytes:
+    text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
+    if text is None:
+        raise DataError("it is not text in a known encoding: save it as CSV UTF-8.")
+    return str(text).lstrip("\ufeff").encode()
+
+
+def _find_separator(sample: bytes) -> str:
+    """The one that is on the most lines."""
+    present = [mark for mark in SEPARATORS.encode() if mark in sample] or [ord(",")]
+    lines = sample.splitlines()
+    return chr(max(present, key=lambda mark: sum(mark in line for line in lines)))

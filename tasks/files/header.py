@@ -1,0 +1,225 @@
+"""Finds a table's header among its titles, and says which column holds what."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from storage.errors import DataError
+from tasks.files.limits import MAX_HEADER_ROW
+from tasks.files.numbers import read_number
+from tasks.files.settings import ColumnSettings
+from tasks.files.sheet import Row, Sheet, excerpt, pad
+from tasks.files.stamps import is_date
+from tasks.files.tickers import TICKER_LIKE
+from tasks.files.vocabulary import FIELDS, find_roles, recognise
+
+ROWS_BELOW = 6
+CURRENCIES = ("USD", "KRW", "JPY", "EUR", "GBP", "INR")
+# Close_AAPL, AAPL.Close and ('Close', 'AAPL').
+JOINED = (
+    re.compile(r"\('(?P<field>[^']+)', '(?P<ticker>[^']+)'\)"),
+    re.compile(r"\('(?P<ticker>[^']+)', '(?P<field>[^']+)'\)"),
+    re.compile(r"(?P<field>(?i:adj[ _.])?[A-Za-z]+)[ _.](?P<ticker>.+)"),
+    re.compile(r"(?P<ticker>(?!PREV).+?)[ _.](?P<field>(?i:adj[ _.])?[A-Za-z]+)"),
+)
+
+Fields = dict[str, int]
+
+
+class NoTableError(DataError):
+    """A sheet has no header that we know, which in a workbook may just be its cover."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A row that may be the header, with its neighbours."""
+
+    index: int
+    cells: Row
+    above: Row
+    below: list[Row]
+
+
+@dataclass(frozen=True)
+class Header:
+    index: int
+    cells: Row
+    start: int  # the first row of data
+    roles: Fields  # the date, and whichever of time, ticker, name and text the table has
+    # The price columns of each ticker. The key is "" where the header names no ticker.
+    fields: dict[str, Fields] = field(default_factory=dict)
+    is_bare: bool = False  # whether the columns are headed by tickers alone
+
+
+def find_price_header(sheet: Sheet, columns: ColumnSettings, is_wide: bool) -> Header:
+    for row in _candidates(sheet):
+        if header := _price_header(row, columns):
+            return header
+    if header := _wide_header(sheet, columns, is_wide):
+        return header
+    advice = "set columns.date and columns.close, or files.wide=true if each column is a ticker's closes"
+    raise _no_header(sheet, "a date and a close", advice)
+
+
+def find_news_header(sheet: Sheet, columns: ColumnSettings) -> Header:
+    for row in _candidates(sheet):
+        roles = find_roles(row.cells, columns)
+        # A title such as "News,2024-01-09" has a date of its own.
+        if "text" in roles and not any(map(is_date, row.cells)):
+            date = _date_column(row, roles)
+            if date is not None and date != roles["text"][0] and not _has_better_below(row, roles, columns):
+                return Header(row.index, row.cells, row.index + 1, _first_columns(roles, date))
+    raise _no_header(sheet, "a date and a headline", "set columns.date and columns.text")
+
+
+def _candidates(sheet: Sheet) -> Iterator[Candidate]:
+    rows = sheet.rows()
+    window, above = deque(islice(rows, ROWS_BELOW + 1)), []
+    for index in range(MAX_HEADER_ROW):
+        if not window:
+            return
+        cells = window.popleft()
+        if sum(map(bool, cells)) >= 1 and len(cells) >= 2:
+            yield Candidate(index, cells, pad(above, len(cells)), [pad(row, len(cells)) for row in window])
+        above = cells
+        window.extend(islice(rows, 1))
+
+
+def _no_header(sheet: Sheet, needed: str, advice: str) -> NoTableError:
+    rows = [row for row in islice(sheet.rows(), MAX_HEADER_ROW) if any(row)]
+    if not rows:
+        return NoTableError("it is empty: download or export it again.")
+    widest = max(rows, key=len)
+    return NoTableError(f"no header row names {needed} (it has {excerpt(', '.join(widest))}): {advice}.")
+
+
+def _first_columns(roles: dict[str, list[int]], date: int) -> Fields:
+    return {role: found[0] for role, found in roles.items() if role not in FIELDS and found[0] != date} | {"date": date}
+
+
+def _has_better_below(row: Candidate, roles: dict[str, list[int]], columns: ColumnSettings) -> bool:
+    """Titles and group names may use a header's words, but fewer of them."""
+    return any(len(find_roles(cells, columns)) > len(roles) for cells in row.below[:3])
+
+
+def _date_column(row: Candidate, roles: dict[str, list[int]]) -> int | None:
+    """The column named as the date, else the first that holds dates."""
+    named = roles.get("date", []) + roles.get("time", [])
+    for column in chain(named, range(len(row.cells))):
+        # Under no name, a bare number may as well be a price or a row's index.
+        needs_shape = column not in named and row.cells[column].lower() not in ("", "index")
+        cells = (cells[column] for cells in row.below)
+        if any(is_date(cell) and not (needs_shape and re.fullmatch(r"\d+(\.\d+)?", cell)) for cell in cells):
+            if column in named or not all(len(cells[column]) < 7 for cells in row.below):
+                return column
+    labelled = (column for cells in row.below[:2] for column in find_roles(cells, ColumnSettings()).get("date", []))
+    return next(chain(roles.get("date", []), labelled), None)
+
+
+def _price_header(row: Candidate, columns: ColumnSettings) -> Header | None:
+    roles = find_roles(row.cells, columns)
+    has_close = "close" in roles or "adj_close" in roles
+    joined = {} if has_close else _joined_fields(row.cells)
+    date = _date_column(row, roles) if has_close or joined else None
+    if date is None or is_date(row.cells[date]):
+        return None
+    # yfinance heads its dates with "Price".
+    roles = find_roles(["" if column == date else cell for column, cell in enumerate(row.cells)], columns)
+    closes = roles.get("close") or roles.get("adj_close") or [min(found.values()) for found in joined.values()]
+    has_data = any(is_date(cells[date]) for cells in row.below)
+    has_prices = any(read_number(cells[column]) is not None for cells in row.below for column in closes)
+    is_named = recognise(row.cells[date])[0] == "date" or len(roles) > 3
+    if not closes or (not is_named and has_data and not has_prices) or _has_better_below(row, roles, columns):
+        return None
+    tickers = _ticker_row(row, roles, date, len(closes) > 1)
+    fields = joined or _group_fields(row.cells, tickers, roles)
+    labels = (cells for cells in row.below[:2] if cells is tickers or _is_label_row(cells, date))
+    return Header(row.index, row.cells, row.index + 1 + len(list(labels)), _first_columns(roles, date), fields)
+
+
+def _is_label_row(cells: Row, date: int) -> bool:
+    return recognise(cells[date])[0] == "date" and sum(map(bool, cells)) == 1
+
+
+def _ticker_row(row: Candidate, roles: dict[str, list[int]], date: int, has_several: bool) -> Row | None:
+    """The row over or under the header that gives each column's ticker."""
+    priced = [column for role in FIELDS for column in roles.get(role, [])]
+    for cells in (*row.below[:1], row.above):
+        names = {cells[column] for column in priced}
+        if not priced or "" in names or is_date(cells[date]):
+            continue
+        is_labelled = recognise(cells[date])[0] == "ticker"
+        is_sole = cells is not row.above and not cells[date] and len(names) == 1 and "volume" in roles
+        if (
+            is_labelled
+            or has_several
+            or (is_sole and TICKER_LIKE.fullmatch(min(names)) and min(names) not in CURRENCIES)
+        ):
+            return cells
+    return None
+
+
+def _group_fields(header: Row, tickers: Row | None, roles: dict[str, list[int]]) -> dict[str, Fields]:
+    if len(roles.get("date", [])) > 1 and len(roles.get("close", [])) > 1:
+        raise DataError("it has tables side by side, each with its own dates: save each as a file or a sheet.")
+    groups: dict[str, Fields] = {}
+    for role in FIELDS:
+        for column in roles.get(role, []):
+            fields = groups.setdefault(tickers[column] if tickers else "", {})
+            if role in fields:
+                raise DataError(f"two of its columns are called {excerpt(header[column])}: rename or remove one.")
+            fields[role] = column
+    return groups
+
+
+def _joined_fields(header: Row) -> dict[str, Fields]:
+    groups: dict[str, Fields] = {}
+    for column, cell in enumerate(header):
+        for found in filter(None, (pattern.fullmatch(cell) for pattern in JOINED)):
+            role = recognise(found["field"])[0]
+            if role in FIELDS and TICKER_LIKE.fullmatch(found["ticker"]):
+                groups.setdefault(found["ticker"], {})[role] = column
+                break
+    return {ticker: fields for ticker, fields in groups.items() if "close" in fields or "adj_close" in fields}
+
+
+def _wide_header(sheet: Sheet, columns: ColumnSettings, is_wide: bool) -> Header | None:
+    """The row of tickers that is nearest above the data, unless an earlier one also names the date."""
+    best = None
+    for row in _candidates(sheet):
+        roles = find_roles(row.cells, columns)
+        date = _date_column(row, roles)
+        if date is None:
+            continue
+        if is_date(row.cells[date]):
+            if best:
+                break
+            continue
+        tickers = {cell: column for column, cell in enumerate(row.cells) if column != date and not _is_index(cell)}
+        if not tickers or len(tickers) < sum(not _is_index(cell) for cell in row.cells) - 1:
+            continue
+        if is_wide or _are_tickers(list(tickers)):
+            start = row.index + 1 + any(_is_label_row(cells, date) for cells in row.below[:1])
+            fields = {ticker: {"close": column} for ticker, column in tickers.items()}
+            best = Header(row.index, row.cells, start, {"date": date}, fields, is_bare=True)
+        else:
+            best = None
+        if date in roles.get("date", []) and any(is_date(cells[date]) for cells in row.below[:2]):
+            break
+    return best
+
+
+def _is_index(cell: str) -> bool:
+    return cell in ("", "index") or cell.startswith(("Unnamed: ", "__index_level_"))
+
+
+def _are_tickers(names: list[str]) -> bool:
+    """OPEN and LOW are tickers, but not beside HIGH or VOLUME."""
+    if any(recognise(name)[0] in ("high", "volume", "ticker", "text") for name in names) and len(names) < 20:
+        return False
+    is_lower = len(names) > 1 and all(re.fullmatch(r"[a-z]{1,5}([.-][a-z]+)?", name) for name in names)
+    return (is_lower and max(map(len, names)) > 2) or sum(bool(TICKER_LIKE.fullmatch(n)) for n in names) >= 0.8 * len(
+        names
+    )
