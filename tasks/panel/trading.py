@@ -32,7 +32,7 @@ def keep_traded(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> B
         np.bincount(bars.day[rows], minlength=len(bars.dates)) for rows in (is_traded, is_traded & ~is_copy)
     )
     is_scheduled = _is_scheduled(bars.dates, calendar)
-    is_session = _find_sessions(traded, fresh, is_scheduled, bars.dates.dayofweek < 5)
+    is_session = _find_sessions(traded, fresh, is_scheduled, bars.dates.day_of_week < 5)
     findings.add_days(EXTRA_SESSION, bars.dates, is_session & ~is_scheduled)
     days = bars.dates.union(calendar[(calendar >= bars.dates[0]) & (calendar <= bars.dates[-1])])
     findings.add_days(NO_SESSION, days, ~days.isin(bars.dates[is_session]))
@@ -60,7 +60,7 @@ def _read_activity(bars: Bars) -> tuple[Array, Array]:
 
 def _is_scheduled(dates: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> Array:
     is_covered = (dates >= calendar.min()) & (dates <= calendar.max())
-    return np.where(is_covered, dates.isin(calendar), dates.dayofweek < 5)
+    return np.where(is_covered, dates.isin(calendar), dates.day_of_week < 5)
 
 
 def _find_sessions(traded: Array, fresh: Array, is_scheduled: Array, is_weekday: Array) -> Array:

@@ -20,7 +20,7 @@ EVERY_DAY = pd.date_range("2023-11-01", "2024-01-20")
 
 
 def make_dirty_ticker(random, ticker):
-    days = EVERY_DAY[random.random(len(EVERY_DAY)) < np.where(EVERY_DAY.dayofweek < 5, 0.9, 0.2)]
+    days = EVERY_DAY[random.random(len(EVERY_DAY)) < np.where(EVERY_DAY.day_of_week < 5, 0.9, 0.2)]
     bars = make_bars(ticker, random.normal(0, 0.03, len(days)), days)
     for row in random.integers(1, len(days), 16):
         rows = slice(row, [row, row + 2, None][random.integers(3)])
