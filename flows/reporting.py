@@ -43,6 +43,7 @@ def write_report(run: Run, inputs: Inputs, text: Refs, fit: Fit, live: Refs, bac
 
 
 def _subject(run: Run, fit: Fit) -> Subject:
+    assert run.as_of is not None
     return Subject(
         name=run.pipeline.name,
         description=run.config.description,

@@ -1,5 +1,7 @@
 """Everything that the page shows: what its templates write, and the `data` that its script draws."""
 
+import re
+
 import pandas as pd
 
 from storage.tables import Ref, Refs
@@ -25,15 +27,12 @@ CLOSES_AHEAD = 60
 
 def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs]) -> Json:
     day, horizons = subject.day, subject.horizons
-    rows, verdict, notes = (
-        read_forecasts(tables["forecasts"], day),
-        Verdict.of(tables["verdict"].read()),
-        tables["notes"].read(),
-    )
+    rows, notes = read_forecasts(tables["forecasts"], day), tables["notes"].read()
+    verdict = Verdict.of(tables["verdict"].read())
     tickers = pd.Index(rows["ticker"].unique())
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
-    recent = evidence["backtest" if subject.kind == "backtest" else "live"].get("recent")
+    earlier = {source: describe_earlier(scores.get("recent"), tickers, horizons) for source, scores in evidence.items()}
     data = {
         "kind": subject.kind,
         "language": subject.language,
@@ -45,7 +44,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "forecasts": {str(horizon): describe_forecasts(rows, tickers, horizon) for horizon in horizons},
         "skipped": records(tables["skipped"].read()),
         "prices": describe_prices(tables["panel"], tickers, day),
-        "earlier": describe_earlier(recent, tickers, horizons),
+        "earlier": next(({"source": source, **found} for source, found in earlier.items() if found), {}),
         "headlines": describe_headlines(tables.get("headlines"), tickers, day),
         "clusters": describe_clusters(tables),
         "basis": verdict.basis,
@@ -61,9 +60,14 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "target": targets[0],
         "verdict": verdict,
         "warnings": notes.loc[notes["is_warning"], "message"].tolist(),
-        "notes": notes.loc[~notes["is_warning"], "message"].tolist(),
+        "notes": _latest_of_each_kind(notes.loc[~notes["is_warning"], "message"]),
         "findings": group_findings(tables["skipped"], tables["quality"], evidence["live"].get("missed")),
     }
+
+
+def _latest_of_each_kind(notes: pd.Series) -> list[str]:
+    """Every fit of a backtest leaves the same notes, with other figures."""
+    return list({re.sub(r"-?\d[\d.,]*", "", note): note for note in notes}.values())
 
 
 def _later_closes(sessions: Ref, day: pd.Timestamp) -> list[int]:

@@ -1,7 +1,6 @@
 """How the models fared against the baselines, as tables and as lines to draw."""
 
 import json
-from typing import Any
 
 import pandas as pd
 
@@ -15,10 +14,10 @@ COVERAGE_SESSIONS = 20
 MAX_MONTHS_LISTED = 13
 ROLES = ("ensemble", "member", "baseline")
 BOOKS = {
-    "long_short_net": "Top minus bottom",
-    "long_short_gross": "The same, before costs",
-    "long_only_net": "Long only",
-    "market_return": "Average ticker",
+    "long_short_net": "ensemble",
+    "long_short_gross": "ensemble, before costs",
+    "long_only_net": "ensemble, long only",
+    "market_return": "average ticker",
 }
 
 
@@ -37,11 +36,13 @@ def describe_evidence(scores: Refs, horizons: list[int]) -> Json:
 
 
 def describe_curves(curves: list[Ref]) -> list[Json]:
-    frames = (curve.read() for curve in curves if curve.rows)
-    return [
-        {"model": frame["model"].iloc[0], **{name: numbers(frame[name]) for name in frame.columns.drop("model")}}
-        for frame in frames
-    ]
+    """Each loss less its first value: the two spans' levels differ by far more than training moves either."""
+    described = []
+    for frame in (curve.read() for curve in curves if curve.rows):
+        losses = frame[["training_loss", "validation_loss"]]
+        changes = {name: numbers(values) for name, values in (losses - losses.bfill().iloc[0]).items()}
+        described.append({"model": frame["model"].iloc[0], "step": frame["step"].tolist(), **changes})
+    return described
 
 
 def records(frame: pd.DataFrame) -> list[Json]:
@@ -55,11 +56,13 @@ def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
     own = metrics[metrics["model"] == ENSEMBLE]
     unit = "month" if (own["unit"] == "month").sum() <= MAX_MONTHS_LISTED else "year"
     ensemble = daily[daily["model"] == ENSEMBLE].set_index("date")
-    rank_ic = _by_model(daily, "date", "rank_ic").assign(**{"ensemble, from the next open": ensemble["rank_ic_open"]})
+    rank_ic = _by_model(daily, "date", "rank_ic")
+    rank_ic.insert(1, "ensemble, from the next open", ensemble["rank_ic_open"])
     calibration = frames["calibration"].assign(gap=lambda rows: rows["observed"] - rows["level"])
     gaps = _by_model(calibration, "level", "gap")
     coverage = ensemble[["coverage_80", "coverage_90"]].dropna().rolling(COVERAGE_SESSIONS).mean()
-    wealth = (1 + ensemble[list(BOOKS)]).clip(lower=0).cumprod() - 1
+    rivals = _by_model(daily[daily["model"].isin(BASELINES)], "date", "long_short_net")
+    returns = ensemble[list(BOOKS)].rename(columns=BOOKS).join(rivals)
     return {
         "models": records(
             whole.loc[_in_reading_order(whole.index)].assign(role=lambda f: f.index.map(_role)).reset_index()
@@ -67,7 +70,7 @@ def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
         "periods": records(own[own["unit"] == unit]),
         "rank_ic": _over_time(rank_ic.cumsum()),
         "error_saved": _over_time(_error_saved(frames["days"])),
-        "returns": _over_time(wealth.rename(columns=BOOKS)),
+        "returns": _over_time(returns.cumsum()),
         "coverage": _over_time(coverage.rename(columns={"coverage_80": "80% range", "coverage_90": "90% range"})),
         "calibration": {"levels": numbers(gaps.index), "lines": _lines(gaps)},
         "bins": _bins(frames["bins"]) if "bins" in frames else None,
@@ -106,8 +109,8 @@ def _lines(lines: pd.DataFrame) -> list[Json]:
     return [{"name": name, "role": _role(name), "values": numbers(drawn[name])} for name in drawn.columns]
 
 
-def _role(name: Any) -> str:
-    return "ensemble" if name.startswith(ENSEMBLE) else "baseline" if name in BASELINES else "member"
+def _role(name: str) -> str:
+    return "ensemble" if name == ENSEMBLE else "baseline" if name in BASELINES else "member"
 
 
 def _in_reading_order(models: pd.Index) -> list[str]:

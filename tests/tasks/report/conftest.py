@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 from tests.tasks.report.runs import finish, market_returns
 
 TICKERS = [f"T{number:02}" for number in range(30)]
-NAMES = {"T03": "삼성전자", "T04": "トヨタ自動車", "T05": "Acme Corp"}
+NAMES = {"T03": "삼성전자", "T04": "トヨタ自動車", "T05": "Acme Corp", "T28": "A very long name " * 9}
 HEADLINES = [
     ("2024-03-07", "T03", "반도체 수출 증가", 0.9),
     ("2024-03-08", "T03", "실적 악화 우려", -0.75),

@@ -58,9 +58,9 @@ class Finished:
         self.run.results["skipped"] = self.save(pd.DataFrame(rows, columns=SKIPPED.names), SKIPPED)
         return self
 
-    def scored(self, returns, basis):
+    def scored(self, returns, basis, count=SESSIONS_SCORED):
         """Forecasts with real skill, scored as a backtest or as the live record."""
-        nights = returns.loc[:AS_OF].index[-SESSIONS_SCORED - 7 : -7]
+        nights = returns.loc[:AS_OF].index[-count - 7 : -7]
         frames = [
             forecasts_of(noisy_view(returns, strength, horizon).loc[nights], model, horizon)
             for model, strength in {"ensemble": 0.5, "lstm": 0.4, "ridge": 0.1}.items()
@@ -103,7 +103,7 @@ def finish(folder, sessions, returns, names=None, **settings):
     clusters, means = _two_clusters(tickers if len(tickers) > 1 else tickers[:0], returns.loc[:cutoff].index)
     groups = pd.DataFrame({"group": ["prices", "text"], "is_used": [True, False], "t_statistic": [np.nan, 0.4]})
     fitted = {"clusters": save(clusters, CLUSTERS), "means": save(means, CLUSTER_MEANS)}
-    curve = pd.DataFrame({"model": "lstm", "step": [50, 100], "training_loss": [2, 1], "validation_loss": [2.5, 1.5]})
+    curve = pd.DataFrame({"model": "lstm", "step": [50, 100], "training_loss": [2, 1], "validation_loss": [3, 2.75]})
     models = [(None, {"curve": save(curve, CURVES)})]
     finished.fit = Fit(cutoff, tables | fitted | {"groups": save(groups, FEATURE_GROUPS)}, models)
 

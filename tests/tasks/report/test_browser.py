@@ -1,12 +1,11 @@
 import math
 import re
 
-import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from storage.schemas.evaluation import ABLATION
+from storage.schemas.evaluation import ABLATION, MISSED
 from storage.schemas.forecasts import FORECASTS
 from tests.tasks.report.runs import AS_OF, finish, market_returns
 
@@ -57,8 +56,9 @@ def test_the_table_sorts_searches_and_follows_the_horizon(visit, usual_report):
     page = visit(usual_report)
     low, high = (100 * math.exp(0.029 + side * HALF_RANGE) for side in (-1, 1))
     assert cells(page, "T29") == ["1", "T29", "100.00", "+2.90%", f"{low:.2f} – {high:.2f}", "100%", "1"]
+    assert page.locator("#table").evaluate("table => table.offsetWidth <= table.parentNode.clientWidth")
     page.get_by_role("button", name="Next").click()
-    assert listed(page) == ["T04", "T03", "T02", "T01", "T00"]
+    assert listed(page) == [f"T0{number}" for number in range(9, -1, -1)]
     page.get_by_role("button", name="Expected").dblclick()
     assert listed(page)[:2] == ["T00", "T01"]
     page.get_by_role("radio", name="5").check()
@@ -96,7 +96,7 @@ def test_the_arrow_keys_walk_the_table_across_its_pages(visit, usual_report):
     for key in ["Tab", *["ArrowDown"] * 25]:
         page.keyboard.press(key)
     expect(page.locator("#ticker h2")).to_have_text("T04 トヨタ自動車")
-    expect(page.locator("#shown")).to_have_text("26 to 30 of 30")
+    expect(page.locator("#shown")).to_have_text("21 to 30 of 30")
     expect(page.get_by_role("button", name="T04")).to_be_focused()
 
 
@@ -111,20 +111,23 @@ def test_a_phone_needs_no_sideways_scrolling_and_a_tap_shows_the_ticker(visit, u
 
 def test_the_charts_show_the_evidence_that_the_verdict_rests_on(visit, tmp_path, sessions, returns):
     finished = finish(tmp_path, sessions, returns).scored(returns, "backtest")
-    # A pooled backtest has no bins, and this live record is too short for the verdict.
-    finished.live = dict(finished.backtest)
+    finished.scored(returns, "live", count=1)
+    finished.live["missed"] = finished.save(pd.DataFrame({"date": [AS_OF], "reason": "published late"}), MISSED)
+    # Pooled backtests have only these.
     finished.backtest = {name: finished.backtest[name] for name in ("days", "metrics", "daily", "calibration")}
     page = visit(finished.report())
     expect(page.locator("#evidence .lede")).to_have_text(re.compile("^Backtest, horizon 1: 80 .* rests on this"))
     daily = finished.backtest["daily"].read().query("model == 'ensemble' and horizon == 1")
     assert f"ensemble {daily['rank_ic'].sum():.2f}" in read_chart(page, "Cumulative rank IC")
-    compounded = np.prod(1 + daily["long_short_net"].dropna()) - 1
-    assert f"Top minus bottom {compounded:+,.1%}" in read_chart(page, "Returns after costs")
-    assert read_chart(page, "lstm, loss") == "Step 100 Validation 1.5000 Training 1.0000"
+    assert f"ensemble {daily['long_short_net'].sum():+,.1%}" in read_chart(page, "Returns after costs")
+    assert read_chart(page, "lstm, loss") == "Step 100 Validation −0.2500 Training −1.0000"
     expect(page.locator("#evidence .multiples")).to_have_count(0)
     page.get_by_role("radio", name="Live record").check()
     expect(page.locator("#evidence .lede")).to_contain_text("rests on the backtest, not on this")
     expect(page.locator("#evidence .multiples .plot")).to_have_count(3)
+    expect(page.locator("#evidence .lede")).to_contain_text("1 session from")
+    expect(page.locator("#ticker")).to_contain_text("As published: ")
+    expect(page.locator("#quality details", has_text="Missed night")).to_contain_text("2024-03-08published late")
 
 
 def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_forecast(visit, tmp_path, sessions, returns):

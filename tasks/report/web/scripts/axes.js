@@ -11,7 +11,10 @@ function extent(values) {
 }
 
 const padded = ([low, high], share) => [low - (high - low) * share, high + (high - low) * share];
-const linear = ([low, high], from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
+const linear =
+  ([low, high], from, to) =>
+  (value) =>
+    from + ((value - low) / (high - low)) * (to - from);
 
 function roundTicks([low, high], count) {
   const rough = (high - low) / Math.max(count, 2);
@@ -32,7 +35,8 @@ function numberAxis(xs, format, title = format) {
 // Sessions are evenly spaced. Ticks fall where a year, a month or a day begins, whichever the span calls for.
 function dayAxis(days) {
   const span = (Date.parse(days.at(-1)) - Date.parse(days[0])) / DAY_MS;
-  const [prefix, format] = span > 1000 ? [4, (day) => day.slice(0, 4)] : span > 80 ? [7, monthAndYear] : [10, dayAndMonth];
+  const [prefix, format] =
+    span > 1000 ? [4, (day) => day.slice(0, 4)] : span > 80 ? [7, monthAndYear] : [10, dayAndMonth];
   const begins = (day, at) => (at ? day.slice(0, prefix) !== days[at - 1].slice(0, prefix) : prefix === 10);
   const starts = days.flatMap((day, at) => (begins(day, at) ? [[at, format(day)]] : []));
   return {

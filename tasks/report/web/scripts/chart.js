@@ -5,6 +5,7 @@
 const MARGIN = { top: 8, right: 10, bottom: 22 };
 const CHARACTER_WIDTH = 6.6;
 const LABEL_HEIGHT = 12;
+const LABEL_CHARACTERS = 9;
 
 function chart(given) {
   const spec = { height: 240, scale: EVEN_SCALE, levels: [], reach: [], tickFormat: tickNumber, ...given };
@@ -29,13 +30,24 @@ function drawChart(plot, spec) {
 
 function measure({ layers, levels, reach, scale, tickFormat, across, height }, width) {
   const range = extent([...levels, ...reach, ...layers.flatMap(({ ys, highs }) => [...ys, ...(highs ?? [])])]);
-  const ticks = scale.ticks(padded(range, 0.04), height / 48).map((value) => [value, tickFormat(value)]);
+  const ticks = scale.ticks(padded(range, 0.04), height / 40).map((value) => [value, tickFormat(value)]);
   const left = 10 + CHARACTER_WIDTH * Math.max(...ticks.map(([, text]) => text.length), 1);
-  const [top, right, bottom] = [MARGIN.top, width - MARGIN.right, height - MARGIN.bottom];
+  const longestLabel = Math.min(Math.max(...layers.map(({ endLabel }) => endLabel?.length ?? 0), 0), LABEL_CHARACTERS);
+  const [top, right, bottom] = [MARGIN.top, width - MARGIN.right - 8 * longestLabel, height - MARGIN.bottom];
   const up = linear(padded(range.map(scale.warp), 0.05), bottom, top);
   const x = linear(extent(across.xs), left + 5, right);
   const y = (value) => up(scale.warp(value));
-  return { width, height, left, right, top, bottom, x, y, ticks: ticks.filter(([at]) => y(at) >= top && y(at) <= bottom) };
+  return {
+    width,
+    height,
+    left,
+    right,
+    top,
+    bottom,
+    x,
+    y,
+    ticks: ticks.filter(([at]) => y(at) >= top && y(at) <= bottom),
+  };
 }
 
 function drawAxes({ across, levels, divide }, { width, left, right, top, bottom, x, y, ticks }) {
@@ -59,7 +71,8 @@ function drawLayer({ kind, look, ys, highs }, xs, { x, y }) {
   const path = (corners) => `M${corners.map((corner) => corner.map((part) => part.toFixed(1))).join("L")}`;
   const own = points(ys);
   if (!own.length) return null;
-  if (kind === "band") return svg("path", { class: `band ${look}`, d: `${path([...own, ...points(highs).reverse()])}Z` });
+  if (kind === "band")
+    return svg("path", { class: `band ${look}`, d: `${path([...own, ...points(highs).reverse()])}Z` });
   if (kind === "line" && own.length > 1) return svg("path", { class: `line ${look}`, d: path(own) });
   const marker = kind === "line" ? "dots" : kind;
   return svg("path", { class: `${marker} ${look}`, d: own.map((point) => MARKERS[marker](...point)).join("") });
@@ -69,11 +82,11 @@ function drawLayer({ kind, look, ys, highs }, xs, { x, y }) {
 function drawEndLabels({ layers, across }, { x, y, top }) {
   const ends = layers
     .filter(({ endLabel, ys }) => endLabel && ys.some(isPresent))
-    .map(({ endLabel, ys }) => ({ endLabel, at: ys.findLastIndex(isPresent), height: y(ys.findLast(isPresent)) - 5 }))
+    .map(({ endLabel, ys }) => ({ endLabel, at: ys.findLastIndex(isPresent), height: y(ys.findLast(isPresent)) + 4 }))
     .sort((one, other) => one.height - other.height);
   let last = top - LABEL_HEIGHT + 2;
   return ends.map(({ endLabel, at, height }) => {
     last = Math.max(height, last + LABEL_HEIGHT);
-    return svg("text", { class: "end-label", x: x(across.xs[at]), y: last, "text-anchor": "end" }, endLabel);
+    return svg("text", { class: "end-label", x: x(across.xs[at]) + 4, y: last }, endLabel);
   });
 }

@@ -37,12 +37,21 @@ function seriesCard() {
   const series = ticker.map((_, index) => ({ values: unpack(clusters.z, index), cluster: cluster[index] }));
   const others = series.filter((_, index) => !outliers.includes(index));
   const marked = outliers.map((index, order) => {
-    const name = order < OUTLIERS_LABELLED && ticker[index];
+    const name = order < OUTLIERS_LABELLED ? ticker[index] : null;
     return { kind: "line", look: "ink dashed", legend: "Outlier", name, endLabel: name, ys: series[index].values };
   });
-  const keys = clusters.sizes.map((_, number) => ({ kind: "line", look: seriesLook(number), legend: clusterName(number), ys: [] }));
-  const found = outliers.length ? `${counted(outliers.length, "outlier")} passed` : "No outlier: none passed";
-  const caption = `${counted(ticker.length, "ticker")}, in deviations from their own mean. ${found} ${tickNumber(threshold)}.`;
+  const keys = clusters.sizes.map((_, number) => ({
+    kind: "line",
+    look: seriesLook(number),
+    legend: clusterName(number),
+    ys: [],
+  }));
+  const later = data.tickers.ticker.filter(
+    (name, at) => data.tickers.is_outlier[at] && !outliers.includes(ticker.indexOf(name)),
+  );
+  const found = `${outliers.length ? whole(outliers.length) : "None"} passed the outlier threshold of ${tickNumber(threshold)}`;
+  const since = later.length ? ` by the cutoff, and ${whole(later.length)} since` : "";
+  const caption = `${counted(ticker.length, "ticker")}, on a squeezed scale. ${found}${since}.`;
   return chartCard("All standardised series", caption, {
     height: 320,
     across: dayAxis(days),
@@ -56,8 +65,14 @@ function seriesCard() {
 }
 
 function meansCard() {
-  const line = (ys, number) => ({ kind: "line", look: `${seriesLook(number)} bold`, name: clusterName(number), endLabel: String(number), ys });
-  return chartCard("Mean lines", "Each cluster's mean, numbered by how far it rose.", {
+  const line = (ys, number) => ({
+    kind: "line",
+    look: seriesLook(number),
+    name: clusterName(number),
+    endLabel: String(number),
+    ys,
+  });
+  return chartCard("Mean lines", "Each cluster's mean, numbered by how far it rose before the divide.", {
     height: 320,
     across: dayAxis(clusters.mean_days),
     layers: clusters.means.map(line),
@@ -80,15 +95,24 @@ function distances() {
   const index = clusters.ticker.indexOf(ticker);
   const [title, own] = [["Distances of ", html("bdi", {}, ticker)], clusters.distances[index]];
   if (!own) return titled(title, "None: it is an outlier, or the fit had too little of its history.");
-  const describe = (value, number) => [number === clusters.cluster[index] && html("small", {}, "its cluster "), fixed(1)(value)];
-  return titled(title, "From the ticker chosen in the table to each mean line. Shorter is more alike.", clusterBars(own, describe));
+  const describe = (value, number) => [
+    number === clusters.cluster[index] && html("small", {}, "its cluster "),
+    fixed(1)(value),
+  ];
+  return titled(
+    title,
+    "From the ticker chosen in the table to each mean line. Shorter is more alike.",
+    clusterBars(own, describe),
+  );
 }
 
 function startClusters() {
   const cards = byId("cluster-cards");
   if (!clusters) return fill(cards, emptyNote("No ticker has enough history to be standardised."));
   if (!clusters.sizes.length) {
-    return fill(cards, seriesCard()).before(html("p", { class: "lede" }, html("b", {}, "No clusters: too few tickers have a full history.")));
+    return fill(cards, seriesCard()).before(
+      html("p", { class: "lede" }, html("b", {}, "No clusters: too few tickers have a full history.")),
+    );
   }
   const sizes = card("Sizes", "The tickers in each cluster.", clusterBars(clusters.sizes, whole));
   const own = chosen.ticker >= 0 && html("div", { id: "distances", class: "card" });

@@ -1,7 +1,7 @@
 // The table of forecasts: searched, sorted and shown a page at a time.
 
-const isNarrow = matchMedia("(max-width: 1020px)");
-const pageSize = () => (isNarrow.matches ? 10 : 25);
+const isNarrow = matchMedia("(max-width: 1180px)");
+const pageSize = () => (isNarrow.matches ? 10 : 20);
 const MAX_UNLISTED = 5;
 // NFKC lets full-width and half-width letters find each other.
 const searchable = (text) => text.normalize("NFKC").toLowerCase();
@@ -24,8 +24,13 @@ function forecastColumns() {
       value: (index) => q90[index] - q10[index],
       cell: (index) => priceRange(index, chosen.horizon),
     },
-    { title: "Rise", help: "The chance of a rise", ...plain(prob_up, asChance) },
-    is_ranked && { title: "Score", look: "wide-only", help: "Higher should beat the others", ...plain(score, signed(2)) },
+    { title: "P(rise)", help: "The chance of a rise", ...plain(prob_up, asChance) },
+    is_ranked && {
+      title: "Score",
+      look: "wide-only",
+      help: "Higher should beat the others",
+      ...plain(score, signed(2)),
+    },
     cluster.some(isPresent) && { title: "Cluster", look: "wide-only", ascends: true, ...plain(cluster, clusterCell) },
   ].filter(Boolean);
 }
@@ -40,7 +45,8 @@ function tickerButton(index) {
   );
 }
 
-const outlierMark = () => html("span", { class: "outlier-mark", role: "img", "aria-label": "outlier", title: "Outlier" }, " ◆");
+const outlierMark = () =>
+  html("span", { class: "outlier-mark", role: "img", "aria-label": "outlier", title: "Outlier" }, " ◆");
 const query = () => searchable(byId("search").value).trim();
 
 function arrangeRows() {
@@ -68,7 +74,11 @@ function drawHeads() {
       markSort();
       arrangeRows();
     };
-    return html("th", { scope: "col", class: look, title: help }, html("button", { type: "button", click: sort }, title));
+    return html(
+      "th",
+      { scope: "col", class: look, title: help },
+      html("button", { type: "button", click: sort }, title),
+    );
   });
   fill(byId("table").tHead, html("tr", {}, heads));
   markSort();
@@ -84,11 +94,17 @@ function drawRows() {
   const [columns, start, total] = [forecastColumns(), listing.page * pageSize(), listing.rows.length];
   const shown = listing.rows.slice(start, start + pageSize());
   const row = (index) =>
-    html("tr", { click: () => openTicker(index) }, columns.map(({ cell, look }) => html("td", { class: look }, cell(index))));
+    html(
+      "tr",
+      { click: () => openTicker(index) },
+      columns.map(({ cell, look }) => html("td", { class: look }, cell(index))),
+    );
   fill(byId("table").tBodies[0], shown.map(row));
   markChosen();
   byId("shown").textContent =
-    total > pageSize() ? `${whole(start + 1)} to ${whole(start + shown.length)} of ${whole(total)}` : counted(total, "ticker");
+    total > pageSize()
+      ? `${whole(start + 1)} to ${whole(start + shown.length)} of ${whole(total)}`
+      : counted(total, "ticker");
   byId("pages").hidden = total <= pageSize();
   byId("previous").ariaDisabled = start === 0;
   byId("next").ariaDisabled = start + shown.length === total;
@@ -129,6 +145,7 @@ function stepThroughRows(event) {
 
 function startForecasts() {
   byId("search").hidden = searchTexts.length + data.skipped.length < 2;
+  byId("pager").hidden = byId("search").hidden;
   byId("search").oninput = arrangeRows;
   byId("search").onkeydown = (event) => {
     if (event.key === "Enter" && listing.rows.length) openTicker(listing.rows[0]);
@@ -139,6 +156,8 @@ function startForecasts() {
   isNarrow.onchange = arrangeRows;
   watch(["horizon"], () => {
     byId("target").textContent = `for ${data.targets[chosen.horizon]}, ${counted(chosen.horizon, "session")} ahead`;
+    const expected = data.forecasts[chosen.horizon].expected_return;
+    byId("shrunk").hidden = !expected.length || expected.some(Boolean);
     drawHeads();
     arrangeRows();
   });

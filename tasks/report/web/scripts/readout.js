@@ -13,7 +13,11 @@ const MARKERS = {
 // Layers that share a `legend` get one entry, and those whose `legend` is empty get none.
 function legend(layers) {
   const entries = new Map(layers.map((layer) => [layer.legend ?? layer.name, layer]).filter(([label]) => label));
-  return html("div", { class: "legend" }, [...entries].map(([label, layer]) => html("span", {}, key(layer), label)));
+  return html(
+    "div",
+    { class: "legend" },
+    [...entries].map(([label, layer]) => html("span", {}, key(layer), label)),
+  );
 }
 
 function readoutRows({ layers, format }, at) {

@@ -52,15 +52,18 @@ function ablationScores() {
     { title: "t", cell: (row) => signed(1)(row.t) },
     { title: "Finding", look: "text", cell: (row) => row.finding },
   ];
-  const [title, caption] = ["What each feature group adds", "The same backtest without it. A positive t means that it helps."];
+  const [title, caption] = [
+    "What each feature group adds",
+    "The same backtest without it. A positive t means that it helps.",
+  ];
   return rows.length > 0 && card(title, caption, table(title, columns, rows));
 }
 
 function featureGroups() {
   const chip = ({ group, is_used, t_statistic }) => {
     const gain = isPresent(t_statistic) ? ` (t = ${fixed(1)(t_statistic)})` : "";
-    return html("span", { class: is_used ? "chip fresh" : "chip" }, `${spoken(group)}: ${is_used ? "used" : "off"}${gain}`);
+    return html("span", { class: is_used ? "chip fresh" : "chip" }, `${spoken(group)}${is_used ? "" : ": off"}${gain}`);
   };
-  const caption = "A group with a t-statistic had to earn its place on validation.";
+  const caption = "The feature groups of the latest fit. One with a t-statistic had to earn its place on validation.";
   return card("Inputs to the models", caption, html("div", { class: "title groups" }, data.groups.map(chip)));
 }

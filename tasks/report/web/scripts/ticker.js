@@ -2,7 +2,11 @@
 
 // Sessions ahead are drawn wider than those behind, or a fan of a few would be a sliver.
 const FAN_SHARE = 0.28;
-const FAN_BANDS = [["50% range", "q25", "q75"], ["80% range", "q10", "q90"], ["90% range", "q05", "q95"]];
+const FAN_BANDS = [
+  ["50% range", "q25", "q75"],
+  ["80% range", "q10", "q90"],
+  ["90% range", "q05", "q95"],
+];
 const NEUTRAL_SENTIMENT = 0.2;
 
 function fanAxis() {
@@ -28,7 +32,12 @@ function fanChart(index) {
     ...data.horizons.map((horizon) => priceAt(index, data.forecasts[horizon][name][index])),
   ];
   const bands = FAN_BANDS.map(([name, low, high]) => ({
-    kind: "band", look: "series-0", name, legend: "50, 80 and 90% ranges", ys: fan(low), highs: fan(high),
+    kind: "band",
+    look: "series-0",
+    name,
+    legend: "50, 80 and 90% ranges",
+    ys: fan(low),
+    highs: fan(high),
   }));
   return chart({
     label: `${data.tickers.ticker[index]}, recent prices and the forecast fan`,
@@ -52,7 +61,7 @@ function horizonTable(index) {
     { title: "Price", cell: (horizon) => format(priceAt(index, figure("expected_return", horizon))) },
     { title: "Expected", look: "wide-only", cell: (horizon) => returnCell(figure("expected_return", horizon)) },
     { title: "80% range", cell: (horizon) => priceRange(index, horizon) },
-    { title: "Rise", cell: (horizon) => asChance(figure("prob_up", horizon)) },
+    { title: "P(rise)", cell: (horizon) => asChance(figure("prob_up", horizon)) },
   ];
   return table("Forecasts at each horizon", columns, data.horizons);
 }
@@ -61,11 +70,13 @@ function earlierForecasts(index) {
   const [title, earlier] = ["Earlier forecasts against what happened", data.earlier[chosen.horizon]];
   const realised = earlier ? unpack(earlier.realised_return, index) : [];
   if (!realised.some(isPresent)) {
-    const none = data.kind === "backtest" ? "No outcome is in." : "None yet: they appear as published forecasts come due.";
+    const none =
+      data.kind === "backtest" ? "No outcome is in." : "None yet: they appear as published forecasts come due.";
     return block(title, none);
   }
   const [low, high, expected] = ["q10", "q90", "expected_return"].map((name) => unpack(earlier[name], index));
-  const where = (isInside) => realised.map((value, at) => ((low[at] <= value && value <= high[at]) === isInside ? value : null));
+  const where = (isInside) =>
+    realised.map((value, at) => ((low[at] <= value && value <= high[at]) === isInside ? value : null));
   const [held, all] = [where(true), realised].map((values) => values.filter(isPresent).length);
   const days = dayAxis(earlier.days);
   const picture = chart({
@@ -81,7 +92,9 @@ function earlierForecasts(index) {
       { kind: "band", look: "series-0", name: "80% range", ys: low, highs: high },
     ],
   });
-  return block(title, `${held} of ${all} returns over ${counted(chosen.horizon, "session")} fell in their 80% range.`, picture);
+  const origin = data.earlier.source === "live" ? "As published" : "Replayed in a backtest";
+  const tally = `${held} of ${all} returns over ${counted(chosen.horizon, "session")} fell in their 80% range`;
+  return block(title, `${origin}: ${tally}.`, picture);
 }
 
 function sentimentCell(sentiment) {
@@ -93,7 +106,13 @@ function sentimentCell(sentiment) {
 
 function headlineList(title, items) {
   const line = ([day, text, sentiment]) =>
-    html("li", {}, html("time", { datetime: day }, dayAndMonth(day)), html("bdi", { lang: data.language }, text), sentimentCell(sentiment));
+    html(
+      "li",
+      {},
+      html("time", { datetime: day, title: "The first session to close after it" }, dayAndMonth(day)),
+      html("bdi", { lang: data.language }, text),
+      sentimentCell(sentiment),
+    );
   const list = items ? html("ul", {}, items.map(line)) : null;
   return html("div", { class: "headlines" }, titled(title, items ? "" : "None in the last four months.", list));
 }
@@ -106,7 +125,8 @@ function drawTicker() {
     { class: "title" },
     html("h2", {}, html("bdi", {}, ticker[index]), " ", html("small", { lang: data.language }, name[index])),
     html("span", { class: "chip" }, `Close ${priceFormat(close[index])(close[index])}`),
-    isPresent(cluster[index]) && html("span", { class: "chip" }, clusterSwatch(cluster[index]), `Cluster ${cluster[index]}`),
+    isPresent(cluster[index]) &&
+      html("span", { class: "chip" }, clusterSwatch(cluster[index]), `Cluster ${cluster[index]}`),
     is_outlier[index] && html("span", { class: "chip alert" }, "◆ Outlier: far from its own past"),
   );
   const news = data.headlines && [
