@@ -21,6 +21,8 @@ HEADLINES = {
     0: ("schedules its annual meeting", "moves to a new office", "publishes a routine filing"),
     -1: ("misses forecasts as losses widen", "cuts guidance on weak demand", "faces lawsuit, shares downgraded"),
 }
+TRADES = ("maker", "lender", "retailer", "carrier", "miner")
+REGIONS = ("Asia", "Europe", "Africa", "America")
 DAILY_VOLATILITY = 0.012
 
 
@@ -62,9 +64,13 @@ class Simulation:
         news = {
             "published": days[day] + pd.Timedelta(hours=11),
             "ticker": np.array(tickers)[ticker],
-            "headline": [f"Simulated firm {random.choice(HEADLINES[tone])}" for tone in tones[has_news]],
+            "headline": [_headline(tone, random) for tone in tones[has_news]],
         }
         return bars.reset_index(), pd.DataFrame(news)
+
+
+def _headline(tone: int, random: np.random.Generator) -> str:
+    return f"Simulated {random.choice(TRADES)} {random.choice(HEADLINES[tone])} in {random.choice(REGIONS)}"
 
 
 def _bars(log_close: Array, volatility: Array, random: np.random.Generator) -> dict[str, Array]:

@@ -1,11 +1,9 @@
-import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
-
+import flows  # noqa: F401 (switches telemetry off)
 from storage.cache import StageCache
 from storage.tables import conform
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tasks.features.series import Series
-from tasks.features.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, lag, trailing_sum
+from tasks.features.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, trailing_sum
 from tasks.grid import Array
 
 Features = Iterator[tuple[str, Array]]
@@ -20,6 +20,8 @@ def bar_features(series: Series) -> Features:
     yield "high", np.minimum(series.sound("log_high") / series.volatility, 6) * 1.5 - 1
     yield "low", np.maximum(series.sound("log_low") / series.volatility, -6) * 1.5 + 1
     yield "close_location", 1.5 * series.close_location
+    # Price limits are set in percent, not in volatilities.
+    yield "return", np.clip(series.returns, -0.4, 0.4) * 15
 
 
 def volume_features(series: Series) -> Features:
@@ -48,11 +50,9 @@ def volatility_features(series: Series) -> Features:
     yield "volume_noise", 3 * np.log(decayed_mean(np.abs(series.relative_volume), 30) + 0.1) + 2
     yield "unchanged", 4 * np.sqrt(decayed_mean(np.where(np.isnan(series.returns), np.nan, series.returns == 0), 40))
     yield "halted", 3 * np.sqrt(decayed_mean(np.isnan(series.returns).astype(float), 5))
-    # Results come at about the same point in each quarter and year, and move the price when they do.
-    surprise = np.maximum(series.relative(np.abs(series.gap) + series.relative_volume), 0) ** 2 / 4
-    for sessions in (63, 250):
-        yield f"echo_{sessions}", np.sqrt(lag(trailing_sum(surprise, 3), sessions - 2).clip(0))
-        yield f"wide_echo_{sessions}", np.sqrt(lag(trailing_sum(surprise, 9), sessions - 7).clip(0))
+    steps = np.abs([series.returns, series.sound("log_high"), series.sound("log_low"), series.sound("log_open")])
+    smallest = np.where(steps > 1e-6, steps, np.inf).min(axis=0).clip(max=0.05)
+    yield "tick", -decayed_peak(-np.log(smallest), 20) - np.log(series.volatility) + 2
 
 
 def momentum_features(series: Series) -> Features:
@@ -67,6 +67,11 @@ def momentum_features(series: Series) -> Features:
     for half_life in (5, 60):
         gaps = decayed_mean(series.relative(series.gap), half_life, prior_weight=half_life / 3)
         yield f"gap_{half_life}", gaps * 2 * np.sqrt(half_life)
+    volume = np.exp(series.log_volume - decayed_mean(series.log_volume, 60))
+    for half_life in (2, 10):
+        paid = decayed_mean(level * volume, half_life) / (decayed_mean(volume, half_life) + 1e-12)
+        distance = np.where(np.isnan(volume), np.nan, level - paid) / (series.volatility * np.sqrt(half_life))
+        yield f"above_average_paid_{half_life}", 1.5 * series.relative(np.clip(distance, -4, 4))
     yield "skew", decayed_mean(series.residual**3, 30, prior_weight=10)
     yield "on_volume", 4 * decayed_mean(series.residual * series.relative_volume, 10, prior_weight=3)
 

@@ -13,6 +13,7 @@ Group = Literal[
     "momentum",
     "habits",
     "market",
+    "seasons",
     "peers",
     "cluster",
     "text",

@@ -13,6 +13,7 @@ from tasks.features import prices
 from tasks.features.clusters import cluster_features
 from tasks.features.peers import peer_features
 from tasks.features.prices import Features
+from tasks.features.seasons import season_features
 from tasks.features.series import Series
 from tasks.features.text import text_features
 from tasks.grid import Array
@@ -40,6 +41,7 @@ GROUPS: dict[str, tuple[str, Callable[[Sources], Features]]] = {
     "momentum": ("summary", lambda s: prices.momentum_features(s.series)),
     "habits": ("summary", lambda s: prices.habit_features(s.series)),
     "market": ("summary", lambda s: prices.market_features(s.series)),
+    "seasons": ("summary", lambda s: season_features(s.series)),
     "peers": ("summary", lambda s: peer_features(s.series)),
     "cluster": ("summary", lambda s: cluster_features(s.series.panel, s.screen, s.clusters)),
     "text": ("daily", lambda s: text_features(s.series.panel, s.text, s.projection, is_market=False)),

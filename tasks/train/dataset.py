@@ -16,6 +16,10 @@ from tasks.grid import Array, Grid
 from tasks.outcomes import forward_returns
 from tasks.split import Split
 
+NOISE_FACTORS = 5
+NOISE_SHARE_REMOVED = 0.7
+TICKERS_PER_FACTOR = 40
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -66,12 +70,22 @@ class Dataset:
 
     @cached_property
     def label_ranks(self) -> Array:
-        ranks = [day_ranks(self.by_session(labels)).T.ravel().astype(np.float32) for labels in self.labels.T]
-        return np.column_stack(ranks)
+        ranks = (_quieten(day_ranks(self.by_session(labels)), self.split.training_end) for labels in self.labels.T)
+        return np.column_stack([cells.T.ravel().astype(np.float32) for cells in ranks])
 
     def labelled(self, cells: Array) -> Array:
         kept: Array = cells[~np.isnan(self.labels[cells]).all(axis=1)]
         return kept
+
+
+def _quieten(ranks: Array, training_end: int) -> Array:
+    """Damp the sector and style moves in the training labels: they are most of the noise, and are shared by a day."""
+    factors = min(NOISE_FACTORS, ranks.shape[1] // TICKERS_PER_FACTOR)
+    if factors:
+        training = np.nan_to_num(ranks[:training_end])
+        days = np.linalg.eigh(training @ training.T)[1][:, -factors:]
+        ranks[:training_end] -= NOISE_SHARE_REMOVED * days @ (days.T @ training)
+    return ranks
 
 
 _loading = threading.Lock()

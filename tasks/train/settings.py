@@ -16,11 +16,11 @@ class NetworkSettings(Settings):
     """Units in each layer that reads the window."""
     depth: int = Field(1, ge=1, le=8)
     """How many such layers are stacked."""
-    head_width: int = Field(64, ge=0, le=2048)
+    head_width: int = Field(96, ge=0, le=2048)
     """Units in each of the two layers that join the window to the summary features. 0 makes the output linear."""
     activation: Literal["relu", "tanh"] = "relu"
     """The activation of the mlp, the rnn and the head."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """The share of each layer's outputs that is dropped in training."""
     optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
     """The optimiser."""
@@ -28,7 +28,7 @@ class NetworkSettings(Settings):
     """The peak of the learning rate, which warms up and then decays."""
     weight_decay: float = Field(0.1, ge=0)
     """The optimiser's weight decay."""
-    steps: int = Field(2000, ge=1)
+    steps: int = Field(3000, ge=1)
     """The most training steps, whatever the size of the universe."""
     epochs: int = Field(30, ge=1)
     """The most passes over the training rows."""
@@ -48,7 +48,7 @@ class ArmaSettings(Settings):
 
 
 class TrainSettings(ArmaSettings, NetworkSettings):
-    models: CommaList[Member] = Field(["mlp", "rnn", "lstm", "bilstm"], min_length=1)
+    models: CommaList[Member] = Field(["mlp", "rnn", "gru", "lstm"], min_length=1)
     """The members of the ensemble."""
     baselines: CommaList[Baseline] = Field(["zero", "reversal", "ridge", "ewma", "har"])
     """Simple forecasts that the members are measured against."""

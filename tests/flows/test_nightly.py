@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from flows.nightly import run_night
+from flows.run import Stopped
+from storage.errors import DataError, SettingsError
+from storage.schemas.forecasts import FORECASTS, QUANTILES
+from tests.flows.desk import Desk, output, rows_of, said, sessions, small_market
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    bars, news = small_market()
+    starts = {"DIP01": sessions()[-60], "DIP02": sessions()[-59], "FALL01": sessions()[-100]}
+    bars = bars[~(bars["date"] < pd.to_datetime(bars["ticker"].map(starts)))]
+    bars = bars[(bars["ticker"] != "RISE01") | (bars["date"] < "2024-03-20")]
+    bars = bars.replace({"ticker": {"PEAK01": "005930", "PEAK02": "NA"}})
+    desk = Desk(tmp_path_factory.mktemp("night")).put(bars, news)
+    return desk, desk.night(), bars
+
+
+def test_each_row_is_a_whole_dated_forecast(night):
+    _, run, bars = night
+    rows = rows_of(run, "ensemble")
+    assert rows[FORECASTS.names].drop(columns="cluster").notna().all().all()
+    assert set(rows["as_of"]) == {pd.Timestamp("2024-03-28")}
+    assert set(rows["trained_through"]) == {pd.Timestamp("2024-02-29")}
+    # The next day was Good Friday.
+    assert dict(zip(rows["horizon"], rows["target_date"].dt.strftime("%F"), strict=True)) == {
+        1: "2024-04-01",
+        5: "2024-04-05",
+    }
+    closes = bars[bars["date"] == "2024-03-28"].set_index("ticker")["close"]
+    np.testing.assert_allclose(rows["close"], closes[rows["ticker"]])
+    np.testing.assert_allclose(rows["predicted_close"], rows["close"] * np.exp(rows["expected_return"]), rtol=1e-6)
+    assert (np.diff(rows[list(QUANTILES)]) > 0).all()
+    assert ((rows["prob_up"] > 0.5) == (rows["q50"] > 0)).all()
+    assert {"005930", "NA"} < set(rows["ticker"])
+
+
+def test_every_ticker_has_a_forecast_or_a_reason(night):
+    _, run, bars = night
+    reasons = dict(run.results["skipped"].read().to_numpy())
+    assert reasons == {"DIP02": "fewer than 60 bars", "RISE01": "did not trade; last bar on 2024-03-19"}
+    rows = rows_of(run, "ensemble")
+    assert set(rows["ticker"]) == set(bars["ticker"]) - set(reasons)
+    assert set(rows.loc[rows["cluster"].isna(), "ticker"]) == {"DIP01", "FALL01", "MOON"}
+    assert set(rows.loc[rows["is_outlier"], "ticker"]) == {"MOON"}
+
+
+def test_the_pipelines_own_settings_publish_and_a_trial_does_not(night):
+    desk, run, _ = night
+    assert set(rows_of(run)["model"]) == {"ensemble", "mlp", "lstm", "zero", "reversal", "ridge", "ewma", "har"}
+    latest = (desk.folder / "latest.parquet").read_bytes()
+    assert set(pd.read_parquet(desk.folder / "latest.parquet")["model"]) == {"ensemble"}
+
+    for trial in (desk.night("train.width=4"), desk.night(as_of="2024-03-27")):
+        assert trial.files["Forecasts"].is_relative_to(desk.folder / "trials")
+    assert (desk.folder / "latest.parquet").read_bytes() == latest
+    assert len(list((desk.folder / "forecasts").glob("*.parquet"))) == 1
+
+
+def test_the_run_says_that_it_has_no_text_and_how_old_its_prices_are(night):
+    assert "No text: forecasting from prices alone." in said(night[1])
+    assert "The prices end on 2024-03-28" in said(night[1])
+
+
+def test_a_weekend_date_means_the_session_before(night):
+    run = night[0].night(as_of="2024-03-24")
+    assert set(rows_of(run)["as_of"]) == {pd.Timestamp("2024-03-22")}
+    assert "Nothing traded on 2024-03-24" in said(run)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "as_of", "error", "message"),
+    [
+        ((), "2024-05-01", DataError, "run from 2022-06-01 to 2024-03-28"),
+        ((), "2021-05-03", DataError, "run from 2022-06-01 to 2024-03-28"),
+        ((), "2022-09-15", DataError, "needs 120 sessions"),
+        ((), "03/12/2024", SettingsError, "YYYY-MM-DD"),
+        (("calendar=MARS",), "", SettingsError, "not a known exchange"),
+        (("prices=nowhere",), "", DataError, "no file or folder"),
+        (("tickers=RISE01,RISE02", "exclude=RISE01,RISE02"), "", DataError, "no bars to forecast from"),
+    ],
+)
+def test_a_mistake_is_named(night, overrides, as_of, error, message):
+    with pytest.raises(error, match=message):
+        night[0].night(*overrides, as_of=as_of)
+
+
+def test_a_run_stops_after_the_stage_asked_for(night):
+    run = night[0].start(("seed=9",), is_trial=True, until="cluster")
+    with pytest.raises(Stopped):
+        run_night(run)
+    assert run.runner.steps[-1].stage == "cluster"
+
+
+@pytest.mark.parametrize("tickers", ["DIP03", "DIP03,FALL02,RISE02", "MOON"])
+def test_with_few_tickers_clusters_and_ranks_step_aside(night, tickers):
+    run = night[0].night(f"tickers={tickers}")
+    rows = rows_of(run, "ensemble")
+    assert set(rows["ticker"]) == set(tickers.split(","))
+    assert rows["cluster"].isna().all() and rows["score"].equals(rows["expected_return"])
+    assert rows[list(QUANTILES)].notna().all().all()
+    assert "No clusters" in said(run) and "No ranks" in said(run)
+
+
+def test_closes_alone_are_enough(desk):
+    bars, news = small_market()
+    rows = rows_of(desk.put(bars[["date", "ticker", "close"]], news).night(), "ensemble")
+    assert len(rows) == 26 and rows[["score", *QUANTILES]].notna().all().all()
+
+
+def test_top_keeps_the_most_traded_on_the_cutoff(desk):
+    bars, news = small_market()
+    busy = ["DIP01", "FALL02", "PEAK03", "RISE01", "RISE02", "DIP02"]
+    bars.loc[bars["ticker"].isin(busy), "volume"] *= 1e6
+    bars.loc[(bars["ticker"] == "FALL01") & (bars["date"] > "2024-02-29"), "volume"] *= 1e9
+    run = desk.put(bars, news).night("universe.top=6")
+    assert set(rows_of(run)["ticker"]) == set(output(run, "history", "history").read()["ticker"]) == set(busy)

@@ -1,0 +1,95 @@
+"""What is planted is found, and what is not there is not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+from tests.flows.desk import Desk, output, rows_of, sessions, small_market
+
+DAYS = sessions("2020-01-02")
+START = "2023-06-01"
+NOTHING = {"tickers_per_cluster": 12, "reversal": 0, "news_effect": 0, "trend": 0, "has_outlier": False}
+TRAINING = "train.steps=300", "train.batch_size=512"
+
+
+def outcomes(run, bars, horizon=1):
+    """The ensemble's rows beside the returns in the user's own table."""
+    closes = np.log(bars.pivot(index="date", columns="ticker", values="close"))
+    ahead = (closes.shift(-horizon) - closes).stack().rename("realized").rename_axis(["as_of", "ticker"])
+    return (
+        rows_of(run, "ensemble")
+        .query("horizon == @horizon")
+        .join(ahead, on=["as_of", "ticker"])
+        .dropna(subset="realized")
+    )
+
+
+def rank_ic(rows):
+    daily = pd.Series([spearmanr(day["score"], day["realized"])[0] for _, day in rows.groupby("as_of")])
+    return daily.mean(), daily.mean() / daily.sem()
+
+
+def has_skill(run):
+    return run.results["verdict"].read().set_index("topic").loc["close to close", "has_skill"]
+
+
+def test_random_walks_show_no_skill_and_the_right_coverage(desk):
+    bars, news = small_market(DAYS, **NOTHING)
+    run = desk.put(bars, news).backtest(START, desk.news, *TRAINING, fit_once=True)
+    assert abs(rank_ic(outcomes(run, bars))[1]) < 2.5
+    assert not has_skill(run)
+    for horizon, tolerance in ((1, 0.015), (5, 0.025)):
+        rows = outcomes(run, bars, horizon)
+        assert rows["realized"].between(rows["q10"], rows["q90"]).mean() == pytest.approx(0.8, abs=tolerance)
+        assert rows["realized"].between(rows["q05"], rows["q95"]).mean() == pytest.approx(0.9, abs=tolerance)
+        assert (rows["realized"] / rows["volatility"]).std() == pytest.approx(1, abs=0.07)
+        assert ((rows["realized"] - rows["expected_return"]) ** 2).sum() < 1.002 * (rows["realized"] ** 2).sum()
+
+
+def test_clusters_of_random_walks_say_nothing_of_the_returns_that_they_are_trained_on(desk):
+    bars, news = small_market(DAYS, **NOTHING)
+    run = desk.put(bars, news).night("features.select=false")
+    table = output(run, "features", "features").read().sort_values(["ticker", "date"])
+    names = [name for name in table if name.startswith("summary.cluster.")]
+    ahead = table.groupby("ticker")["log_return"].shift(-1)
+    is_inside = table["date"] <= output(run, "outliers", "screen").read()["split_date"].iloc[0]
+    assert len(names) == 8 and not table.loc[is_inside, names].any().any()
+    correlations = table.loc[~is_inside, names].astype(float).corrwith(ahead)
+    assert correlations.abs().max() < 3.5 / np.sqrt((~is_inside).sum())
+
+
+def test_a_signal_in_prices_is_found(desk):
+    bars, news = small_market(DAYS, **NOTHING | {"reversal": 0.15})
+    run = desk.put(bars, news).backtest(START, *TRAINING, fit_once=True)
+    rows = outcomes(run, bars)
+    assert rank_ic(rows)[0] > 0.1 and has_skill(run)
+    assert ((rows["realized"] - rows["expected_return"]) ** 2).sum() < 0.995 * (rows["realized"] ** 2).sum()
+
+
+@pytest.mark.parametrize("encoder", ["cbow", "char-rnn"])
+def test_a_signal_in_text_alone_is_found_unless_its_dates_are_shuffled(tmp_path, encoder):
+    bars, news = small_market(DAYS, **NOTHING | {"news_effect": 0.6})
+    settings = f"text.model={encoder}", *TRAINING
+    desk = Desk(tmp_path).put(bars, news)
+    run = desk.backtest(START, desk.news, *settings, fit_once=True, ablate=encoder == "cbow")
+    assert rank_ic(outcomes(run, bars))[0] > 0.12
+    if encoder == "cbow":
+        findings = run.results["ablation"].read().query("horizon == 1 and metric == 'rank_ic'")
+        assert dict(findings[["group", "finding"]].to_numpy()) == {"text": "adds", "clusters": "no detectable effect"}
+
+    shuffled = news.assign(published=np.random.default_rng(0).permutation(news["published"]))
+    run = desk.put(bars, shuffled).backtest(START, desk.news, *settings, fit_once=True)
+    assert abs(rank_ic(outcomes(run, bars))[1]) < 2.5
+
+
+def test_a_night_rests_on_a_backtest_with_the_same_settings_and_no_other(desk):
+    desk.put(*small_market())
+
+    def basis(*overrides, as_of=""):
+        return desk.night(*overrides, as_of=as_of).results["verdict"].read()
+
+    assert "afterbell backtest us --start 2023-" in basis()["text"].str.cat()
+    desk.backtest("2023-10-02", fit_once=True)
+    assert set(basis()["basis"]) == {"backtest"}
+    assert set(basis("seed=1")["basis"]) == set(basis(as_of="2024-01-10")["basis"]) == {"none"}

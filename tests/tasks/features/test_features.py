@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from storage.schemas.text import DAILY_TEXT
+from storage.tables import conform
+from tasks.features import trailing
+from tasks.features.series import Series
+from tasks.features.table import GROUPS, Sources, feature_table
+from tasks.features.text import fit_projection, text_features
+from tasks.grid import Grid
+from tests.tasks.panels import features_of, panel_of, random_returns
+
+PRICE_GROUPS = [group for group in GROUPS if group not in ("cluster", "text", "market_text")]
+
+
+def gappy(sessions=300, tickers=12):
+    returns = random_returns(sessions, tickers)
+    return returns.mask(np.random.default_rng(1).random(returns.shape) < 0.05)
+
+
+def test_trailing_statistics_agree_with_pandas():
+    values = gappy()
+    expected = values.ewm(halflife=7).mean().fillna(0)
+    np.testing.assert_allclose(trailing.decayed_mean(values.to_numpy(), 7), expected, atol=1e-9)
+    expected = values.rolling(9, min_periods=0).sum()
+    np.testing.assert_allclose(trailing.trailing_sum(values.to_numpy(), 9), expected, atol=1e-12)
+
+
+def test_volatility_is_riskmetrics(cache):
+    returns = random_returns()
+    found = features_of(cache, returns)["features"].read().pivot(index="date", columns="ticker", values="volatility")
+    expected = np.sqrt((returns**2).ewm(alpha=0.06).mean()).clip(lower=1e-3)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("sessions", [3, 130, 260, 391])
+def test_no_feature_changes_when_later_sessions_are_added(sessions):
+    def table(returns):
+        grid = Grid.of(pa.Table.from_pandas(panel_of(returns)))
+        sources = Sources(Series(grid, np.ones(grid.shape, bool)), *[pd.DataFrame()] * 2, None, pd.DataFrame())
+        return feature_table(sources, PRICE_GROUPS, grid.has_row(), grid.has_row(), np.zeros(grid.shape)).to_pandas()
+
+    returns = gappy(450, 30)
+    whole = table(returns)
+    early = whole[whole["date"] <= returns.index[sessions - 1]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(table(returns[:sessions]), early, check_exact=True)
+
+
+def test_only_the_chosen_inputs_are_built_and_outliers_are_not_trained_on(cache):
+    returns = random_returns()
+    returns.iloc[250:, 0] = 0.08
+    table = features_of(cache, returns, inputs="return,volume")["features"].read()
+    assert [name for name in table if "." in name] == ["daily.return.scaled", "daily.volume.relative"]
+    assert set(table.loc[table["is_usable"], "ticker"]) == set(returns.columns) - {"T00"}
+
+
+def test_a_group_that_adds_nothing_is_switched_off_and_named(cache):
+    refs = features_of(cache, random_returns(600, 30))
+    assert "The cluster features are switched off" in refs["notes"].read()["message"].str.cat()
+    assert not [name for name in refs["features"].arrow().column_names if ".cluster." in name]
+
+
+def test_text_of_a_day_without_trading_waits_for_the_next_session():
+    returns = random_returns(5, 2).drop(pd.Timestamp("2022-01-05"))
+    rows = {
+        "date": pd.to_datetime(["2022-01-05", "2022-01-06", "2022-01-06"]),
+        "ticker": ["T01", "T01", None],
+        "count": [1, 3, 7],
+        "sentiment": [1.0, 0.0, -1.0],
+        "vector": [[1.0, 0.0], [0.0, 1.0], [2.0, 2.0]],
+    }
+    text, grid = conform(pd.DataFrame(rows), DAILY_TEXT), Grid.of(pa.Table.from_pandas(panel_of(returns)))
+    features = dict(text_features(grid, text, fit_projection(text, 0), is_market=False))
+    assert features["is_present"].tolist() == [[0, 0], [0, 0], [0, 1], [0, 0]]
+    assert features["sentiment"][2, 1] == pytest.approx(2 * 0.25)
+    assert dict(text_features(grid, text, fit_projection(text, 0), is_market=True))["sentiment"][2].tolist() == [-2, -2]

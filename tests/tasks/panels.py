@@ -1,0 +1,56 @@
+"""Panels made straight from returns, and the stages that lead from one to its features."""
+
+import numpy as np
+import pandas as pd
+
+from storage.schemas.market import MEMBERS, PANEL
+from storage.tables import conform
+from tasks.cluster.settings import ClusterSettings
+from tasks.cluster.task import cluster_tickers
+from tasks.features.settings import FeatureSettings
+from tasks.features.task import build_features
+from tasks.history.task import cut_history
+from tasks.outliers.settings import OutlierSettings
+from tasks.outliers.task import find_outliers
+
+
+def random_returns(sessions=300, tickers=12, seed=0):
+    values = 0.01 * np.random.default_rng(seed).standard_normal((sessions, tickers))
+    return pd.DataFrame(values, pd.bdate_range("2022-01-03", periods=sessions), [f"T{n:02}" for n in range(tickers)])
+
+
+def panel_of(returns):
+    """A NaN is a session without a bar."""
+    rows = returns.stack().dropna().rename_axis(["date", "ticker"]).reset_index(name="log_return")
+    level = np.exp(rows.groupby("ticker")["log_return"].cumsum())
+    shape = {"log_open": -rows["log_return"] / 2, "log_high": 0.02, "log_low": -0.02, "volume_change": 0.0}
+    known = {"is_suspect": False, "settled_return": rows["log_return"], "known_on": rows["date"]}
+    return rows.assign(close=100 * level, traded_value=1e6 * level, **shape, **known)
+
+
+def members_of(tickers, day="1900-01-01"):
+    return pd.DataFrame({"date": pd.Timestamp(day), "ticker": list(tickers), "name": None})
+
+
+def history_of(cache, panel, members=None, cutoff=None, top=0):
+    members = members_of(panel["ticker"].unique()) if members is None else members
+    refs, _ = cache.put("input", None, {"panel": conform(panel, PANEL), "members": conform(members, MEMBERS)})
+    return (
+        refs | cut_history.execute(cache, refs["panel"], refs["members"], None, cutoff or panel["date"].max(), top)[0]
+    )
+
+
+def screen_of(cache, returns):
+    refs = history_of(cache, panel_of(returns))
+    return refs | find_outliers.execute(cache, refs["history"], OutlierSettings())[0]
+
+
+def clusters_of(cache, returns, **settings):
+    refs = screen_of(cache, returns)
+    return refs | cluster_tickers.execute(cache, refs["zscores"], refs["screen"], ClusterSettings(**settings), 0)[0]
+
+
+def features_of(cache, returns, **settings):
+    refs = clusters_of(cache, returns)
+    inputs = (refs[name] for name in ("history", "text", "screen", "clusters"))
+    return refs | build_features.execute(cache, *inputs, FeatureSettings(**settings))[0]

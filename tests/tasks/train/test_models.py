@@ -1,0 +1,134 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from scipy.signal import lfilter
+from statsmodels.tsa.arima.model import ARIMA
+
+from storage.cache import StageCache
+from storage.errors import DataError
+from tasks.train.arma import Arma
+from tasks.train.baselines import Ewma, Har, Reversal, Ridge
+from tasks.train.batches import Windows
+from tasks.train.dataset import load_dataset
+from tasks.train.networks import ARCHITECTURES, Network
+from tasks.train.settings import NetworkSettings
+from tasks.train.task import WEIGHTS, ModelSpec, train_model
+from tasks.train.trainer import NeuralModel
+from tests.tasks.panels import features_of, random_returns
+
+QUICK = {"steps": 120, "batch_size": 256, "width": 8, "head_width": 16, "window": 4, "learning_rate": 0.01}
+
+
+@pytest.fixture(scope="module")
+def features(tmp_path_factory):
+    """Each return gives back 40% of the one before."""
+    returns = random_returns(600)
+    returns[:] = lfilter([1], [1, 0.4], returns, axis=0)
+    return features_of(StageCache(tmp_path_factory.mktemp("cache")), returns, inputs="return,volatility")["features"]
+
+
+@pytest.fixture(scope="module")
+def data(features):
+    return load_dataset(features, [1, 3])
+
+
+def on_validation(model, data):
+    cells = data.cells(data.split.validation_start, -3)
+    return cells, model.predict(model.fit(data, 0).weights, data, cells)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        *((name, {}) for name in ARCHITECTURES),
+        ("mlp", {"depth": 2, "optimizer": "sgd", "learning_rate": 0.05, "weight_decay": 0}),
+        ("rnn", {"activation": "tanh", "head_width": 0, "optimizer": "rmsprop", "weight_decay": 0}),
+        ("lstm", {"depth": 2, "many_to_many": False, "optimizer": "adam", "weight_decay": 0}),
+        ("bilstm", {"depth": 2}),
+    ],
+)
+def test_every_network_learns_a_planted_reversal(data, architecture, settings):
+    cells, outputs = on_validation(NeuralModel(architecture, NetworkSettings(**QUICK | settings)), data)
+    realized, quantiles = data.labels[cells, 0], outputs[:, 0, :7]
+    for column in (3, 7, 8):
+        assert np.corrcoef(outputs[:, 0, column], realized)[0, 1] > 0.25
+    assert (np.diff(quantiles) > 0).all()
+    assert ((quantiles[:, 1] < realized) & (realized < quantiles[:, 5])).mean() == pytest.approx(0.8, abs=0.06)
+
+
+def test_validation_labels_decide_only_when_to_stop(data):
+    """Training labels end before validation's first session, at the longest horizon too."""
+    scrambled = data.settled_returns.copy()
+    data.by_session(scrambled)[data.split.validation_start :] *= -3
+    model = NeuralModel("lstm", NetworkSettings(**QUICK | {"steps": 24}))
+    one, other = (model.fit(version, 0).curve for version in (data, replace(data, settled_returns=scrambled)))
+    assert [point[1] for point in one[:5]] == [point[1] for point in other[:5]]
+    assert one[0][2] != other[0][2]
+
+
+def test_models_that_train_at_once_give_what_each_gives_alone(data):
+    def weights(name):
+        return safetensors.numpy.save(NeuralModel(name, NetworkSettings(**QUICK | {"steps": 24})).fit(data, 1).weights)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(weights, ["mlp", "gru", "lstm"])) == [weights(name) for name in ("mlp", "gru", "lstm")]
+
+
+@pytest.mark.parametrize("architecture", ["rnn", "gru", "lstm"])
+def test_an_output_inside_the_window_sees_no_later_session(architecture):
+    network = Network(architecture, 3, 2, 1, NetworkSettings(depth=2)).eval()
+    windows, summaries = torch.randn(1, 10, 3), torch.randn(1, 10, 2)
+    before = network(windows, summaries)
+    windows[:, 6:], summaries[:, 6:] = 9, 9
+    after = network(windows, summaries)
+    assert torch.equal(before[:6], after[:6]) and not torch.equal(before[6], after[6])
+
+
+@pytest.mark.parametrize("architecture", ["bilstm", "mlp"])
+def test_a_network_that_reads_the_whole_window_cant_be_scored_inside_it(architecture):
+    with pytest.raises(ValueError, match="one-way"):
+        Network(architecture, 3, 2, 1, NetworkSettings())(torch.zeros(1, 10, 3), torch.zeros(1, 10, 2))
+
+
+def test_a_window_never_reaches_into_another_ticker(data):
+    cells = Windows(data, 4, torch.device("cpu")).cells_in(torch.tensor([601, 610]))
+    assert cells.tolist() == [[600, 600, 600, 601], [607, 608, 609, 610]]
+
+
+def test_the_stage_stores_safetensors_and_a_members_validation(cache, features):
+    refs, _ = train_model.execute(cache, features, ModelSpec("gru", NetworkSettings(**QUICK), True), [1, 3], 0)
+    assert safetensors.numpy.load_file(refs[WEIGHTS].path)["output.bias"].shape == (2 * 9,)
+    rows = refs["validation"].read().query("horizon == 1 and ticker == 'T03'")
+    returns = features.read().query("ticker == 'T03'").set_index("date")["log_return"]
+    np.testing.assert_allclose(rows["realized"], returns.shift(-1)[rows["date"]], atol=1e-7)
+
+
+def test_a_horizon_too_long_for_the_history_is_refused(cache):
+    features = features_of(cache, random_returns(130))["features"]
+    with pytest.raises(DataError, match="horizon of 60"):
+        train_model.execute(cache, features, ModelSpec("mlp", NetworkSettings(), True), [60], 0)
+
+
+def test_the_simple_baselines_are_what_their_names_say(data):
+    cells, ewma = on_validation(Ewma(), data)
+    np.testing.assert_allclose(ewma[:, 1, 6], 1.644854 * np.sqrt(3) * data.volatility[cells], rtol=1e-5)
+    np.testing.assert_array_equal(on_validation(Reversal(), data)[1][:, 0, 8], -data.log_returns[cells])
+    assert np.corrcoef(on_validation(Ridge(), data)[1][:, 0, 7], -data.log_returns[cells])[0, 1] > 0.9
+    true_deviation = 0.01 / np.sqrt(1 - 0.4**2)
+    assert on_validation(Har(), data)[1][:, 0, 6].mean() == pytest.approx(1.645 * true_deviation, rel=0.06)
+
+
+def test_ar_recovers_the_planted_coefficient(data):
+    terms = np.stack(list(Arma(2, 0).fit(data, 0).weights.values()))
+    np.testing.assert_allclose(terms.mean(axis=0)[1:], [-0.4, 0], atol=0.04)
+
+
+def test_arma_forecasts_as_statsmodels_does_with_the_same_terms(data):
+    terms, returns = np.array([0.001, 0.5, -0.2, 0.3]), data.log_returns[:600].astype(float)
+    expected = ARIMA(returns, order=(2, 0, 1)).filter([*terms, 1e-4]).forecast(3).cumsum()[[0, 2]]
+    found = Arma(2, 1).predict({"T00": terms}, data, np.array([599]))[0, :, 7]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
