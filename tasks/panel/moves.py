@@ -33,7 +33,9 @@ def measure_moves(bars: Bars, findings: Findings) -> Moves:
 
     top, bottom = np.maximum(log_high, log_low), np.minimum(log_high, log_low)
     outside = np.fmax(np.maximum(bottom, -top), 0)
-    is_adrift = (outside - bars.previous(outside) > MAX_OUTSIDE) & (np.abs(close_move) > MAX_OUTSIDE)
+    # A close that is on another basis than its bar wanders far from it with no fault of its own.
+    was_outside = bars.previous(outside)
+    is_adrift = (was_outside <= MAX_OUTSIDE) & (np.minimum(outside - was_outside, np.abs(close_move)) > MAX_OUTSIDE)
 
     reach = np.fmax(np.abs(log_open), np.fmax(np.abs(log_high), np.abs(log_low)))
     is_misshapen = (outside > MAX_OUTSIDE) | (reach > MAX_REACH)

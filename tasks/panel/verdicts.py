@@ -6,7 +6,7 @@ import numpy as np
 
 from tasks.grid import Array
 from tasks.panel.bars import Bars
-from tasks.panel.evidence import JUMP, Jump
+from tasks.panel.evidence import JUMP, Jump, find_jumps
 from tasks.panel.moves import Moves
 from tasks.panel.quality import CONFIRMED, REBASED, SPIKE, UNSETTLED, Finding, Findings
 
@@ -27,8 +27,7 @@ class Returns:
 def settle_returns(bars: Bars, moves: Moves, has_price_limit: bool, findings: Findings) -> Returns:
     face_value = moves.log_return.astype("f4")
     returns = Returns(face_value, np.zeros(len(bars), bool), face_value.copy(), bars.day.copy())
-    rows = np.flatnonzero((np.abs(moves.log_return) > JUMP) | moves.is_adrift).tolist()
-    jumps = {row: Jump(bars, moves, row, has_price_limit) for row in rows}
+    jumps = {row: Jump(bars, moves, row, has_price_limit) for row in find_jumps(moves).tolist()}
     verdicts: Verdicts = {}
     judged_to = 0
     for row, jump in jumps.items():

@@ -12,6 +12,7 @@ from tests.tasks.panel.markets import (
     closes_only,
     fill_flat,
     make_bars,
+    make_crash,
     make_market,
     rebase,
     scale,
@@ -125,6 +126,13 @@ def test_a_close_on_another_basis_than_its_bar_keeps_its_adjusted_returns(build)
     assert built.panel["log_high"].isna().tolist() == [day <= DAYS[EVENT] for day in DAYS]
 
 
+def test_a_close_on_another_basis_may_end_a_wide_day_at_its_high(build):
+    bars, returns = make_crash(1.15, 1, 1.15, 1)
+    built = build(scale(bars, slice(None), 10, ["close", "quoted_close"]))
+    assert_allclose(built.panel["log_return"][1:], returns[1:], atol=1e-7)
+    assert built.kinds == ["bad_shape"]
+
+
 @pytest.mark.parametrize("factor", [-0.3, 0, 100, 0.5])
 def test_an_unusable_adjusted_close_gives_way_to_the_close(build, factor):
     built = build(scale(make_bars(), slice(10, EVENT), factor, ["adj_close"]))
@@ -136,6 +144,13 @@ def test_an_unusable_adjusted_close_gives_way_to_the_close(build, factor):
 def test_a_dividend_or_split_that_the_adjusted_close_explains_is_no_move(build, factor):
     built = build(rebase(make_bars(), factor).assign(adj_close=make_bars().close * factor))
     assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=1e-7)
+    assert built.kinds == []
+
+
+def test_jitter_in_the_adjusted_close_is_no_finding(build):
+    bars = make_bars()
+    built = build(bars.assign(adj_close=bars.close * (1 + 2e-5 * calm_returns(1))))
+    assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=2e-6)
     assert built.kinds == []
 
 

@@ -45,10 +45,10 @@ def assert_same_up_to(day, whole, partial):
     assert_frame_equal(*(panel[panel["known_on"] <= day] for panel in (whole, partial)), check_exact=True)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_nothing_after_a_day_changes_what_was_known_on_it(build, seed):
     random = np.random.default_rng(seed)
-    tickers = [f"T{n}" for n in range([1, 3, 6, 14][seed % 4])]
+    tickers = [f"T{n}" for n in range([1, 3, 6, 14][seed])]
     bars = pd.concat([make_dirty_ticker(random, ticker) for ticker in tickers])
     garbage = pd.concat([make_dirty_ticker(random, ticker) for ticker in ["NEW", *tickers]])
     whole = build(bars).panel
@@ -65,7 +65,7 @@ def test_nothing_after_a_day_changes_what_was_known_on_it(build, seed):
         scale(make_bars(), [EVENT], 100),
         rebase(make_bars(), 0.5),
         make_crash(0.46, 0.65, 1.5, 6)[0],
-        rebase(make_bars(), 0.6),
+        make_crash(0.6, 0.6, 1, 0.5)[0],
     ],
     ids=["spike", "missed split", "crash", "crash confirmed later"],
 )

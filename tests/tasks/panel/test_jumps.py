@@ -54,6 +54,26 @@ def test_a_missed_or_doubled_split_or_a_new_unit_is_left_out(build, factor, is_v
     assert built.kinds == ["split_or_unit"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param((0.72, 2 / 3, 1.09, 1.5), id="three for two, masked by a rally"),
+        pytest.param((0.67, 2 / 3, 1.03, 4), id="three for two, on a busy day"),
+        pytest.param((1 / 1.7, 1 / 1.7, 1.03, 1.7), id="bonus issue of an odd ratio"),
+    ],
+)
+def test_a_split_that_is_harder_to_see_is_left_out_too(build, shape):
+    bars, returns = make_crash(*shape)
+    assert_returns(build(bars).panel["settled_return"], returns, {EVENT: np.nan})
+
+
+def test_a_large_move_next_day_does_not_confirm_a_quiet_split(build):
+    bars, returns = make_crash(0.5, 0.5, 1.03, 1)
+    returns[NEXT] += np.log(0.8)
+    panel = build(scale(rebase(bars, 0.8, NEXT), [NEXT], 20, ["volume"])).panel
+    assert_returns(panel["settled_return"], returns, {EVENT: np.nan})
+
+
 def test_a_week_in_the_wrong_unit_keeps_the_returns_inside_it(build):
     panel = build(scale(make_bars(), slice(EVENT, EVENT + 4), 100)).panel
     assert_returns(panel["settled_return"], TRUE, {EVENT: np.nan, EVENT + 5: np.nan})
@@ -68,6 +88,7 @@ def test_volume_that_was_not_adjusted_for_a_split_costs_no_return(build):
     "shape",
     [
         pytest.param((0.48, 0.52, 1.25, 12), id="gap like a split, on panic volume"),
+        pytest.param((0.476, 0.524, 1.25, 5.7), id="gap like a split and a wild day, in a week of heavy trading"),
         pytest.param((0.46, 0.65, 1.47, 6), id="gap, then a slide"),
         pytest.param((0.47, 0.94, 2.5, 27), id="slide from a normal open"),
         pytest.param((0.66, 0.67, 1.08, 8), id="earnings gap"),
@@ -101,13 +122,21 @@ def test_a_market_crash_vouches_for_a_wide_bar_but_not_for_a_split(build):
     assert panel.query("is_suspect")["ticker"].tolist() == ["SPLIT"]
 
 
+def test_with_closes_alone_a_halving_in_a_market_crash_is_confirmed(build):
+    shock = np.where(np.arange(len(DAYS)) == EVENT, -0.08, 0)
+    crash, returns = make_crash(0.47, 0.58, 1.6, 8)
+    bars = pd.concat([crash, *(make_bars(f"T{n}", calm_returns(n) + shock) for n in range(10))])
+    assert_returns(build(closes_only(bars)).panel.query("ticker == 'A'")["settled_return"], returns, {})
+
+
 def test_a_whole_market_changing_unit_does_not_vouch_for_itself(build):
     panel = build(pd.concat([closes_only(rebase(make_bars(f"T{n}"), 0.6)) for n in range(12)])).panel
     assert panel.query("is_suspect")["date"].tolist() == [DAYS[EVENT]] * 12
 
 
-def test_korea_takes_a_halving_for_a_bonus_issue_whatever_its_volume(build):
-    bars, returns = make_crash(0.53, 0.53, 1.23, 30)
+@pytest.mark.parametrize("shape", [(0.53, 0.53, 1.23, 30), (0.55, 0.73, 1.37, 1600)])
+def test_a_fall_past_koreas_daily_limit_is_no_return_whatever_its_volume(build, shape):
+    bars, returns = make_crash(*shape)
     assert_returns(build(bars, "XKRX").panel["settled_return"], returns, {EVENT: np.nan})
 
 
