@@ -20,6 +20,7 @@ LOCKED_RANGE = 0.02
 WILD_RANGE = 0.2
 MAX_REAL_RATIO = 20
 USUAL_BARS = 20
+BUSY_QUANTILE = 0.75
 MARKET_SHOCK = 0.04
 MIN_MARKET_SIZE = 10
 MIN_AFTERSHOCK = 0.1
@@ -57,7 +58,7 @@ class Jump:
         """Going by the day's own bars."""
         if not self._could_be_real():
             return False
-        is_wild = self.bar_range > max(WILD_RANGE, abs(self.move) / 4) and self._is_busy()
+        is_wild = self.bar_range > max(WILD_RANGE, abs(self.move) / 4) and self._is_busy(self.row)
         is_swept_along = self.bar_range > 0.3 * abs(self.move) or not self._is_like_a_split
         return self._is_heavy(self.row) or is_wild or (is_swept_along and self._is_with_the_market())
 
@@ -65,7 +66,7 @@ class Jump:
         """Given that the price has stayed at its new level up to `later_row`."""
         has_volume = not np.isnan(self._relative_volume(self.row))
         # Only a price locked at its limit moves this far without a rush of trading.
-        is_too_quiet = has_volume and self.bar_range > LOCKED_RANGE and not self._is_busy()
+        is_too_quiet = has_volume and self.bar_range > LOCKED_RANGE and not self._is_busy(self.row)
         if is_too_quiet or not self._could_be_real():
             return False
         if not self._is_like_a_split or self._is_heavy(later_row):
@@ -88,19 +89,22 @@ class Jump:
         is_near = (np.abs(gap - SPLITS) < tolerance) & (np.abs(size - SPLITS) < np.maximum(tolerance, SPLIT_DAY_DRIFT))
         return bool(size > SPLITS[-1] or is_near.any())
 
-    def _is_busy(self) -> bool:
+    def _is_busy(self, row: int) -> bool:
         """A split multiplies unadjusted volume by its ratio, so a fall needs more than that."""
-        return self._relative_volume(self.row) >= (1.5 * self.ratio if self.move < 0 else 2)
+        return self._relative_volume(row) >= (1.5 * self.ratio if self.move < 0 else 2)
 
     def _is_heavy(self, row: int) -> bool:
-        """A split draws interest too, so its look-alike needs far more volume than another jump."""
+        """A split draws interest too, so its look-alike must far outdo the ticker's busier days."""
         if not self._is_like_a_split:
-            needed = 1.5 * self.ratio if self.move < 0 else 2
-        elif self.move < 0:
-            needed = float(np.clip(self.ratio**2, 4, 10)) * self.ratio
-        else:
-            needed = max(self.ratio**2, 6)
-        return self._relative_volume(row) >= needed
+            return self._is_busy(row)
+        volume = self.moves.volume[row] / self._usual(self.moves.volume, BUSY_QUANTILE)
+        if self.move > 0:
+            return bool(volume >= max(self.ratio**2, 6))
+        # No crash trades calmly.
+        swing = self.moves.log_high[row] - self.moves.log_low[row]
+        if row != self.row:
+            swing = np.maximum(swing, abs(self.moves.log_return[row]))
+        return bool(volume >= np.clip(self.ratio**2, 4, 10) * self.ratio and not swing < abs(self.move) / 10)
 
     def _is_with_the_market(self) -> bool:
         if abs(self.move) > SPLITS[-2]:
@@ -112,8 +116,8 @@ class Jump:
     def _relative_volume(self, row: int) -> float:
         return float(self.moves.volume[row] / self._usual(self.moves.volume))
 
-    def _usual(self, values: Array) -> float:
-        """The median size over the ticker's recent bars."""
+    def _usual(self, values: Array, quantile: float = 0.5) -> float:
+        """The typical size over the ticker's recent bars."""
         recent = slice(max(self.row - USUAL_BARS, 0), self.row)
         own = values[recent][(self.bars.code[recent] == self.bars.code[self.row]) & ~np.isnan(values[recent])]
-        return float(np.median(np.abs(own))) if len(own) else np.nan
+        return float(np.quantile(np.abs(own), quantile)) if len(own) else np.nan

@@ -59,6 +59,7 @@ def test_a_missed_or_doubled_split_or_a_new_unit_is_left_out(build, factor, is_v
     [
         pytest.param((0.72, 2 / 3, 1.09, 1.5), id="three for two, masked by a rally"),
         pytest.param((0.67, 2 / 3, 1.03, 4), id="three for two, on a busy day"),
+        pytest.param((0.5, 0.5, 1.03, 30), id="two for one, on heavy but calm trading"),
         pytest.param((1 / 1.7, 1 / 1.7, 1.03, 1.7), id="bonus issue of an odd ratio"),
     ],
 )
@@ -103,7 +104,7 @@ def test_a_move_that_its_own_day_vouches_for_is_not_suspect(build, shape):
     assert built.kinds == []
 
 
-@pytest.mark.parametrize(("ratio", "next_volume", "next_return"), [(0.6, 1, 0), (0.5, 20, 0), (0.5, 1, -0.2)])
+@pytest.mark.parametrize(("ratio", "next_volume", "next_return"), [(0.6, 1, 0), (0.5, 20, -0.09), (0.5, 1, -0.2)])
 def test_a_locked_limit_move_waits_a_day_and_then_counts(build, ratio, next_volume, next_return):
     bars, returns = make_crash(ratio, ratio, 1, 0.5)
     returns[NEXT] += next_return
