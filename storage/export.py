@@ -1,6 +1,7 @@
 """Writes a table for the user, as parquet or as CSV that a spreadsheet opens safely."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,8 +15,9 @@ from storage.cache import write_parquet
 from storage.errors import SettingsError
 from storage.schemas.common import DAY
 
-# What a spreadsheet would run as a formula, also after spaces.
-FORMULA_START = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+# What a spreadsheet would run as a formula gets a quote before it. So does what would be taken for such a guard.
+FORMULA = r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])"
+GUARD = re.compile(f"^'(?={FORMULA})")
 
 
 def check_export_path(path: Path) -> None:
@@ -57,5 +59,5 @@ def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return pc.replace_substring_regex(column, FORMULA_START, r"'\1")
+        return pc.replace_substring_regex(column, f"^({FORMULA})", r"'\1")
     return column

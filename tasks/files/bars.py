@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,11 @@ from tasks.files.reading import UNREADABLE_ROW, UNREADABLE_VALUE, Finding, Table
 from tasks.files.settings import FileSettings
 from tasks.files.sheet import Body, excerpt
 from tasks.files.stamps import UNIX_EPOCH
-from tasks.files.tickers import clean_ticker, file_stem, restore_zeros, ticker_of_file
+from tasks.files.tickers import UNNAMED_SHEET, clean_ticker, file_stem, restore_zeros, ticker_of_file
 from tasks.files.vocabulary import ASIAN, FIELDS, THOUSANDS, recognise
 from tasks.grid import Array
 
 CLOSE, ADJ_CLOSE = FIELDS.index("close"), FIELDS.index("adj_close")
-UNNAMED_SHEET = re.compile(r"(sheet|시트|シート) ?\d*|(19[89]|20[0-3])\d[년年]?", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,13 @@ def own_ticker(name: str, table: Table) -> str:
     return ticker_of_file(name)
 
 
+def _folder_if_yearly(name: str, days: Array) -> str:
+    """AAPL/2002.csv is a year of its folder's ticker if it holds just that year, and else Tokyo's 2002."""
+    folder = PurePosixPath(name).parent
+    is_yearly = folder.name and len(days) and {str(as_datetime(day).year) for day in days[[0, -1]]} == {file_stem(name)}
+    return str(folder) if is_yearly else name
+
+
 def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
     header, result = table.header, PriceTable(table.header)
     _check_holds_closes(name, table)
@@ -63,7 +70,7 @@ def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
     rows = rows[np.argsort(days[rows], kind="stable")]
 
     if "" in header.fields:
-        owners = _rows_by_ticker(header, body, rows, own_ticker(name, table))
+        owners = _rows_by_ticker(header, body, rows, own_ticker(_folder_if_yearly(name, days[rows]), table))
         dropped += [f"{body.place(row)}: no ticker" for row in owners.pop("", rows[:0]).tolist()]
         parts = [(header.fields[""], owners)]
     else:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,10 +20,13 @@ from tasks.files.delimited import DelimitedSheet
 from tasks.files.sheet import Body, Row, Sheet, as_text, pad
 
 ZIP_START, XLS_START, PARQUET_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+# What the libraries raise on a damaged file.
+DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, csv.Error, zipfile.BadZipFile, zlib.error)
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Every row that isn't blank, header and titles included, as text of one width. A workbook gives its first sheet."""
+    """Every row that isn't blank, titles included, as text of one width. A workbook gives its first sheet."""
     with naming_errors(path.name):
         rows = [row for sheet in open_sheets(path)[:1] for row in sheet.rows() if any(row)]
     width = max(map(len, rows), default=0)
@@ -36,7 +40,7 @@ def naming_errors(name: str) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
-    except (OSError, csv.Error, zipfile.BadZipFile, CalamineError, pa.ArrowException) as error:
+    except (*DAMAGE, CalamineError, pa.ArrowException) as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
         raise DataError(f"{name}: it can't be read ({cause}): check that it opens, and save it again.") from error
 
@@ -49,12 +53,27 @@ def open_sheets(path: Path) -> list[Sheet]:
     if content.startswith(PARQUET_START):
         return [ParquetSheet(content)]
     if content.startswith(ZIP_START):
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        limits.check_limit("it", unpacked, limits.MAX_FILE_BYTES, "bytes unpacked", "save it as CSV")
+        _check_workbook_size(zipfile.ZipFile(io.BytesIO(content)))
     if content.startswith((ZIP_START, XLS_START)):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        return [WorkbookSheet(name, _sheet_rows(book.get_sheet_by_name(name))) for name in book.sheet_names]
+        return [
+            WorkbookSheet(name, _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=True)))
+            for name in book.sheet_names
+        ]
     return [DelimitedSheet(content)]
+
+
+def _check_workbook_size(book: zipfile.ZipFile) -> None:
+    unpacked = sum(part.file_size for part in book.infolist())
+    limits.check_limit("it", unpacked, limits.MAX_FILE_BYTES, "bytes unpacked", "save it as CSV")
+    # A sheet is loaded as a rectangle, so one stray cell in its far corner would fill the memory.
+    for name in book.namelist():
+        with book.open(name) as part:
+            corner = LAST_CELL.search(part.read(2048))
+        if corner:
+            width = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(corner[1])))
+            advice = "delete the rows and columns beyond the table, or save it as CSV"
+            limits.check_limit("a sheet", width * int(corner[2]), limits.MAX_SHEET_CELLS, "cells", advice)
 
 
 @dataclass

@@ -91,12 +91,13 @@ def _check_half_converted(converted: Array, written: Array) -> None:
         dates = days[~np.isnan(days)].astype("datetime64[D]")
         return (dates - dates.astype("datetime64[M]")).astype(int) + 1
 
-    if not np.isnan(converted).all() and days_of_month(converted).max() <= 12 < days_of_month(written).min():
-        if np.nanmax(np.abs(np.diff(converted)), initial=0) > 27 and np.nanmin(converted) < np.nanmax(written):
-            raise DataError(
-                "a spreadsheet has converted only its dates up to the 12th, which swaps their day and month: "
-                "use the file as it was downloaded."
-            )
+    if np.isnan(converted).all() or not days_of_month(converted).max() <= 12 < days_of_month(written).min():
+        return
+    if np.nanmax(np.abs(np.diff(converted)), initial=0) > 27 and np.nanmin(converted) < np.nanmax(written):
+        raise DataError(
+            "a spreadsheet has converted only its dates up to the 12th, which swaps their day and month: "
+            "use the file as it was downloaded."
+        )
 
 
 def _is_eastern_midnight(dates: Dates) -> bool:

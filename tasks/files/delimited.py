@@ -13,13 +13,17 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from storage.errors import DataError
+from tasks.files.limits import MAX_FILE_BYTES
 from tasks.files.sheet import Body, Row, excerpt, pad
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp949", "cp932", "euc_jp", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "euc_kr", "cp932", "cp949", "euc_jp", "cp1252"]
 # A tie goes to the earlier one, since commas also stand inside numbers and text.
 SEPARATORS = "\t;|,"
 SAMPLE_BYTES = 8192
 QUOTED = rb'"[^"]*"'
+
+# A news file may carry whole articles beside its headlines.
+csv.field_size_limit(MAX_FILE_BYTES)
 
 
 class DelimitedSheet:
@@ -86,8 +90,7 @@ class DelimitedSheet:
             for _ in reader:
                 line = reader.line_num
         except csv.Error as error:
-            problem = f"line {line + 1} has a stray quote or an endless cell ({error})"
-            raise DataError(f"{problem}: correct that line.") from error
+            raise DataError(f"line {line + 1} has a stray quote ({error}): correct that line.") from error
 
     def _with_uneven_rows(self, columns: list[pa.Array], uneven: dict[int, str], start: int) -> Body:
         width, total = len(columns), len(columns[0]) + len(uneven)
@@ -106,7 +109,9 @@ class DelimitedSheet:
 
 
 def _as_utf8(content: bytes) -> bytes:
-    text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    # Valid UTF-8 is no accident, while Shift-JIS is often valid as the rare syllables that CP949 adds to EUC-KR.
+    text = min(matches, key=lambda one: (one.encoding != "utf_8", one.could_be_from_charset == ["cp949"]), default=None)
     if text is None:
         raise DataError("it is not text in a known encoding: save it as CSV UTF-8.")
     return str(text).lstrip("\ufeff").encode()

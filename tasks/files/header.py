@@ -81,7 +81,7 @@ def _candidates(sheet: Sheet) -> Iterator[Candidate]:
         if not window:
             return
         cells = window.popleft()
-        if sum(map(bool, cells)) >= 1 and len(cells) >= 2:
+        if any(cells) and len(cells) >= 2:
             yield Candidate(index, cells, pad(above, len(cells)), [pad(row, len(cells)) for row in window])
         above = cells
         window.extend(islice(rows, 1))
@@ -111,9 +111,9 @@ def _date_column(row: Candidate, roles: dict[str, list[int]]) -> int | None:
         # Under no name, a bare number may as well be a price or a row's index.
         needs_shape = column not in named and row.cells[column].lower() not in ("", "index")
         cells = (cells[column] for cells in row.below)
-        if any(is_date(cell) and not (needs_shape and re.fullmatch(r"\d+(\.\d+)?", cell)) for cell in cells):
-            if column in named or not all(len(cells[column]) < 7 for cells in row.below):
-                return column
+        has_dates = any(is_date(cell) and not (needs_shape and re.fullmatch(r"\d+(\.\d+)?", cell)) for cell in cells)
+        if has_dates and (column in named or any(len(cells[column]) >= 7 for cells in row.below)):
+            return column
     labelled = (column for cells in row.below[:2] for column in find_roles(cells, ColumnSettings()).get("date", []))
     return next(chain(roles.get("date", []), labelled), None)
 
@@ -123,7 +123,7 @@ def _price_header(row: Candidate, columns: ColumnSettings) -> Header | None:
     has_close = "close" in roles or "adj_close" in roles
     joined = {} if has_close else _joined_fields(row.cells)
     date = _date_column(row, roles) if has_close or joined else None
-    if date is None or is_date(row.cells[date]):
+    if date is None or is_date(row.cells[date]) or _has_better_below(row, roles, columns):
         return None
     # yfinance heads its dates with "Price".
     roles = find_roles(["" if column == date else cell for column, cell in enumerate(row.cells)], columns)
@@ -131,7 +131,7 @@ def _price_header(row: Candidate, columns: ColumnSettings) -> Header | None:
     has_data = any(is_date(cells[date]) for cells in row.below)
     has_prices = any(read_number(cells[column]) is not None for cells in row.below for column in closes)
     is_named = recognise(row.cells[date])[0] == "date" or len(roles) > 3
-    if not closes or (not is_named and has_data and not has_prices) or _has_better_below(row, roles, columns):
+    if not closes or (not is_named and has_data and not has_prices):
         return None
     tickers = _ticker_row(row, roles, date, len(closes) > 1)
     fields = joined or _group_fields(row.cells, tickers, roles)

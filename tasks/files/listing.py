@@ -42,7 +42,7 @@ def scan_files(path: Path) -> UserFiles:
         if len(found) > limits.MAX_FILES:
             raise DataError(f"{path} has more than the limit of {limits.MAX_FILES:,} files: choose a smaller folder.")
         names = [name for name in found if name.lower().endswith(ENDINGS)]
-        ignored = [name for name in found if not name.lower().endswith(ENDINGS)]
+        ignored = [printable(name) for name in found if not name.lower().endswith(ENDINGS)]
     elif path.is_file():
         folder, names, ignored = path.parent, [path.name], []
     else:
@@ -59,6 +59,11 @@ def scan_files(path: Path) -> UserFiles:
 def name_some(names: list[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def printable(name: str) -> str:
+    """An archive from another system may leave bytes in a name that are not text."""
+    return name.encode(errors="replace").decode()
 
 
 def _walk(root: Path) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Reads the user's news files into one table of texts."""
 
+import html
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
+from storage.export import GUARD
 from storage.schemas.common import notes_table
 from storage.schemas.text import NEWS
 from storage.tables import conform
@@ -35,6 +38,10 @@ from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.files.subjects import MARKET, Subjects
 
 NO_TEXT = ("", "nan", "null", "None", "N/A", "#N/A")
+REPEAT_SPAN = pd.Timedelta(days=3)
+# Terminal colours, control characters, and the tags with which search pages mark up a headline.
+MARKUP = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff]|</?(b|i|em|strong)>")
+ENTITY = re.compile(r"&#?\w{1,7};")
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,8 @@ def read_news_files(
 ) -> Outputs:
     subjects = Subjects(members)
 
-    def read(name: str) -> tuple[list[NewsTable], list[str]]:
-        found, notes = find_tables(files.folder, name, lambda sheet: find_news_header(sheet, columns))
+    def read(name: str, path: Path) -> tuple[list[NewsTable], list[str]]:
+        found, notes = find_tables(path, name, lambda sheet: find_news_header(sheet, columns))
         return [_read_table(name, table, subjects, timezone, settings) for table in found], notes
 
     tables, findings, notes = [], [], files.ignored_notes()
@@ -68,14 +75,21 @@ def read_news_files(
 
     texts = pd.concat([table.texts for table in tables], ignore_index=True)
     is_kept = texts["ticker"].isin([MARKET, *subjects.tickers])
-    news = texts[is_kept].sort_values(["published_at", "ticker", "text"]).drop_duplicates(["ticker", "text"])
+    news = _without_repeats(texts[is_kept])
     notes += _account(tables, Counter(texts.loc[~is_kept, "ticker"]), len(news), int(is_kept.sum()) - len(news))
     news = news.assign(ticker=news["ticker"].mask(news["ticker"] == MARKET), first_seen=None)
     return {
         "news": conform(news, NEWS),
         "quality": quality_table(findings),
-        "notes": notes_table(notes, warnings_of(findings)),
+        "notes": notes_table(notes, warnings_of(findings) + _unplaced(tables, subjects)),
     }
+
+
+def _without_repeats(texts: pd.DataFrame) -> pd.DataFrame:
+    """A row is judged by earlier rows alone. A headline that comes back after a pause is news again."""
+    texts = texts.sort_values(["published_at", "ticker", "text"])
+    pause = texts.groupby(["ticker", "text"], sort=False)["published_at"].diff()
+    return texts[~(pause <= REPEAT_SPAN)]
 
 
 def _read_table(name: str, table: Table, subjects: Subjects, timezone: str, settings: FileSettings) -> NewsTable:
@@ -97,7 +111,24 @@ def _read_table(name: str, table: Table, subjects: Subjects, timezone: str, sett
 
 def _tidy(text: str) -> str:
     """One spelling of each text, whatever system saved it, and without the quote that guards a spreadsheet."""
-    return re.sub(r"^'(?=[=+@-])", "", " ".join(unicodedata.normalize("NFC", text).split()))
+    text = ENTITY.sub(lambda entity: html.unescape(entity[0]), MARKUP.sub("", GUARD.sub("", text)))
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _unplaced(tables: list[NewsTable], subjects: Subjects) -> list[str]:
+    """A table that is left out whole may be the market's news under a name that doesn't say so."""
+    known = {MARKET, *subjects.tickers}
+    labels = [
+        table.label
+        for table in tables
+        if "ticker" not in table.header.roles and len(table.texts) and known.isdisjoint(table.texts["ticker"])
+    ]
+    if not labels:
+        return []
+    return [
+        f"Not used, since neither the name nor a column gives a ticker of this run: {name_some(labels)}. "
+        "Name such a file for its ticker or market.csv, or set columns.ticker."
+    ]
 
 
 def _account(tables: list[NewsTable], strangers: Counter[str], kept: int, repeats: int) -> list[str]:
@@ -106,8 +137,5 @@ def _account(tables: list[NewsTable], strangers: Counter[str], kept: int, repeat
         notes.append(f"Taken as news of the whole market, since no ticker is named: {name_some(general)}.")
     if strangers:
         names = name_some([ticker for ticker, _ in strangers.most_common()])
-        notes.append(
-            f"Left out {strangers.total():,} texts about tickers that aren't in this run: {names}. "
-            "A file of market-wide news needs a name such as market.csv."
-        )
+        notes.append(f"Left out {strangers.total():,} texts about tickers that aren't in this run: {names}.")
     return notes

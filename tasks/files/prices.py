@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ from tasks.files.reading import (
     warnings_of,
 )
 from tasks.files.settings import ColumnSettings, FileSettings
-from tasks.files.tickers import TickerIndex, clean_ticker, loose_key, ticker_of_file
+from tasks.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
 from tasks.files.vocabulary import FIELDS
 
 LISTED_ON = datetime(1900, 1, 1)
@@ -87,10 +88,11 @@ def _read_tables(
 
     def may_be_wanted(name: str, table: Table) -> bool:
         names_tickers = "" not in table.header.fields or {"ticker", "name"} & set(table.header.roles)
-        return bool(not wanted or names_tickers or loose_key(own_ticker(name, table)) in wanted)
+        own = own_ticker(name, table)
+        return bool(not wanted or names_tickers or loose_key(own) in wanted or YEAR.fullmatch(own))
 
-    def read(name: str) -> tuple[list[PriceTable], list[str]]:
-        found, notes = find_tables(files.folder, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
+    def read(name: str, path: Path) -> tuple[list[PriceTable], list[str]]:
+        found, notes = find_tables(path, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
         return [read_bars(name, table, settings) for table in found if may_be_wanted(name, table)], notes
 
     tables, failures, notes = [], {}, []

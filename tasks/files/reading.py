@@ -13,7 +13,7 @@ from storage.errors import DataError, SettingsError
 from storage.schemas.market import QUALITY
 from tasks.files.cells import naming_errors, open_sheets
 from tasks.files.header import Header, NoTableError
-from tasks.files.listing import THREADS, UserFiles
+from tasks.files.listing import THREADS, UserFiles, printable
 from tasks.files.settings import ColumnSettings
 from tasks.files.sheet import Body, Sheet, excerpt
 from tasks.files.vocabulary import header_key, recognise
@@ -42,30 +42,33 @@ class Table(NamedTuple):
     header: Header
 
 
-def read_each(files: UserFiles, label: str, read: Callable[[str], Result]) -> Iterator[tuple[str, Result | DataError]]:
+def read_each(
+    files: UserFiles, label: str, read: Callable[[str, Path], Result]
+) -> Iterator[tuple[str, Result | DataError]]:
     """Each file's name and what `read` made of it, in order."""
 
-    def attempt(name: str) -> Result | DataError:
+    def attempt(stored_name: str) -> tuple[str, Result | DataError]:
+        name = printable(stored_name)
         try:
             with naming_errors(name):
-                return read(name)
+                return name, read(name, files.folder / stored_name)
         except DataError as error:
-            return DataError(str(error))  # without the traceback, which holds the file's content
+            return name, DataError(str(error))  # without the traceback, which holds the file's content
 
     pool = ThreadPoolExecutor(THREADS)
     try:
         with progress(label, len(files.names)) as advance:
-            for name, result in zip(files.names, pool.map(attempt, files.names), strict=True):
+            for outcome in pool.map(attempt, files.names):
                 advance(1)
-                yield name, result
+                yield outcome
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def find_tables(folder: Path, name: str, find_header: Callable[[Sheet], Header]) -> tuple[list[Table], list[str]]:
+def find_tables(path: Path, name: str, find_header: Callable[[Sheet], Header]) -> tuple[list[Table], list[str]]:
     """The file's tables, and a note for each sheet that has cells but no table."""
     found, failures = [], []
-    for sheet in open_sheets(folder / name):
+    for sheet in open_sheets(path):
         try:
             found.append((sheet, find_header(sheet)))
         except NoTableError as error:

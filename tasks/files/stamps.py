@@ -89,7 +89,7 @@ def _read_day(text: str) -> Stamp:
         parts = re.findall(r"\d+|[^\d\-/., '年月日년월일]+", text)
     if len(parts) != 3:
         return NO_STAMP
-    if len(parts[0]) == 4 and parts[0].isdigit() or re.search("[年년]", text):
+    if (len(parts[0]) == 4 and parts[0].isdigit()) or re.search("[年년]", text):
         order = "ymd"
     elif not parts[0].isdigit():
         order = "mdy"

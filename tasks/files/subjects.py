@@ -1,24 +1,34 @@
 """Which tickers a text is about."""
 
 import re
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 
 from tasks.files.reading import Table
 from tasks.files.sheet import Body
-from tasks.files.tickers import TICKER_LIKE, TickerIndex, clean_ticker, name_subject
+from tasks.files.tickers import TICKER_LIKE, UNNAMED_SHEET, YEAR, TickerIndex, clean_ticker, name_subject, name_words
 from tasks.files.vocabulary import header_key
 
 MARKET = ""
+# A name made of these words alone is about the whole market. Any other word may be a company's.
 MARKET_WORDS = re.compile(
-    r"(?<![a-z])(markets?|macro|economy|general|world|index|s&?p ?_?500|gspc|spx|djia|dow_?jones|kospi|kosdaq|ks11"
-    r"|nikkei|n225|topix|fed|fomc|cnbc|cnn|bbc|wsj|nyt|rss|us|kr|jp)(?![a-z])|시장|증시|시황|코스피|코스닥|市場|市況|日経",
+    r"markets?|macro|econom(y|ics?)|s&?p|(s&?p|snp)?500|\^?(gspc|spx|djia?|ixic|ks11|kq11|n225)|kospi(200)?|kosdaq"
+    r"|nikkei(225)?|topix|fomc|usa?|kr|jp|cnbc|rss|q[1-4]|\d{1,3}|(19[89]|20[0-3])\d(\d\d)?"
+    r"|(시장|증시|시황|경제|금융|주식|전체|종합|코스피|코스닥|뉴스|헤드라인|네이버)+"
+    r"|(市場|市況|経済|株式|全体|日経|平均|マーケット|ニュース)+",
     re.I,
 )
-# A short word in a file's name is taken for a ticker even in lower case, as in aapl.csv.
-SHORT_WORD = re.compile(r"[a-z]{1,5}([.-][a-z]{1,2})?|\d{4,6}\.[a-z]+", re.I)
-UNNAMED_SHEET = re.compile(r"(sheet|시트|シート) ?\d*", re.I)
+# These count unless they are in capitals, since TECH and NYT are tickers.
+COMMON_WORDS = """general world global index indices financial business equity equities tech top wide wall street fed
+    korea korean japan japanese tokyo seoul english with and to from for by the reuters bloomberg cnn bbc nyt guardian
+    marketwatch yonhap reddit wire combined merged full clean cleaned processed labeled labelled scraped crawled latest
+    today archive output result results sentiment stories texts title feeds part train dowjones"""
 NO_TICKER = ("", "-", "NAN", "NONE", "NULL", "N/A", "#N/A", "MARKET")
+
+
+def _is_general(word: str) -> bool:
+    return bool(MARKET_WORDS.fullmatch(word)) or (not word.isupper() and word.lower() in COMMON_WORDS.split())
 
 
 class Subjects:
@@ -28,34 +38,41 @@ class Subjects:
         listed = dict(zip(members["ticker"].to_pylist(), members["name"].to_pylist(), strict=True))
         self.tickers = list(listed)
         self.index = TickerIndex(listed)
+        # Tokyo's codes include some that look like years.
+        self.has_short_codes = any(re.fullmatch(r"\d{4}(\.T)?", ticker) for ticker in listed)
         self.companies = {header_key(name): ticker for ticker, name in listed.items() if name and header_key(name)}
 
     def of_rows(self, name: str, table: Table, body: Body) -> list[list[str]]:
+        """A row's tickers follow from the row and the file's name, never from other rows."""
         is_named = table.sheet_name and not UNNAMED_SHEET.fullmatch(table.sheet_name)
         own = (is_named and self._of_name(table.sheet_name)) or self._of_name(name)
-        roles = table.header.roles
-        column = roles.get("ticker", roles.get("name"))
-        if column is None:
-            return [[own]] * len(body.columns[0])
-        cells = body.text(column).to_pylist()
-        found = {cell: self._of_cell(cell) for cell in set(cells)}
-        has_member = any(self._member(ticker) for tickers in found.values() for ticker in tickers)
-        # A bare "name" may be the author's, and a company's name may not be one that the prices give.
-        if "ticker" not in roles and not has_member and (own or header_key(table.header.cells[column]) == "name"):
-            return [[own]] * len(cells)
-        is_mixed = sum(map(bool, found.values())) > 1 and not self._member(own)
-        return [found[cell] or [MARKET if is_mixed else own] for cell in cells]
+        roles, count = table.header.roles, len(body.columns[0])
+        columns = [body.text(roles[role]).to_pylist() if role in roles else [""] * count for role in ("ticker", "name")]
+        rows = list(zip(*columns, strict=True))
+        found = {row: self._of_cell(row[0]) or [self._of_company(row[1], own)] for row in set(rows)}
+        return [found[row] for row in rows]
 
     def _member(self, text: str) -> str | None:
         return (self.index.find(text) or self.companies.get(header_key(text))) if text else None
 
     def _of_name(self, name: str) -> str:
         subject = name_subject(name)
-        if member := self._member(subject):
+        if not _is_general(subject) and (member := self._member(subject)):
             return member
-        is_ticker = TICKER_LIKE.fullmatch(subject) or SHORT_WORD.fullmatch(subject)
-        is_period = re.fullmatch(r"(19[89]|20[0-3])\d(-\d+)?|\d{1,3}", subject)
-        return clean_ticker(subject) if is_ticker and not is_period and not MARKET_WORDS.search(subject) else MARKET
+        if self.has_short_codes and YEAR.fullmatch(subject) and name_words(name) == [subject]:
+            return self._of_folder(name) or self._member(subject) or subject
+        words = re.split(r"[_-]", re.sub(r"(?i)dow[_-]jones", "dowjones", "_".join(name_words(name))))
+        if own := "_".join(word for word in words if word and not _is_general(word)):
+            return self._member(own) or clean_ticker(own)
+        return self._of_folder(name)
+
+    def _of_folder(self, name: str) -> str:
+        folder = PurePosixPath(name).parent
+        return self._of_name(str(folder)) if folder.name else MARKET
+
+    def _of_company(self, cell: str, own: str) -> str:
+        """A company's name may not be one that the prices give, so the file's name comes before a stranger's."""
+        return self._member(cell) or own or ("" if cell.upper() in NO_TICKER else clean_ticker(cell))
 
     def _of_cell(self, cell: str) -> list[str]:
         """A cell may list several, as `AAPL, MSFT` or `['AAPL', 'MSFT']`."""

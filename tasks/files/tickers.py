@@ -26,19 +26,24 @@ FILLER = re.compile(
     rf"(?<![^\W_])(?<!\.)((?i:{'|'.join(LONG_WORDS.split())})|{'|'.join(SHORT_WORDS.split())}"
     r"|(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d{13})(?![^\W_]|\.\w)|\(\d+\)"
 )
+UNNAMED_SHEET = re.compile(r"(sheet|시트|シート) ?\d*|(19[89]|20[0-3])\d[년年]?", re.I)
 YEAR = re.compile(r"(19[89]|20[0-3])\d(-\d+)?")
 
 
 def clean_ticker(cell: str) -> str:
     """Without the marks that keep a spreadsheet from making a number or a formula of it."""
     text = " ".join(unicodedata.normalize("NFKC", cell).split()).upper()
-    return re.sub(r'^="(.*)"$|^\'|^(\d+)\.0$', r"\1\2", text)
+    text = re.sub(r'^="(.*)"$|^\'|^(\d+)\.0$', r"\1\2", text)
+    if re.fullmatch(r"\d\.\d+E\+0?\d", text):
+        return f"{float(text):.0f}"
+    return text[:-4] + text[-3:] if re.fullmatch(r"[1-9]\d{0,2}[,. ]\d{3}", text) else text
 
 
 def restore_zeros(tickers: list[str], is_korean: bool) -> list[str]:
     """A spreadsheet makes 5930 of 005930."""
-    lengths = {len(ticker) for ticker in tickers if ticker.isdigit()}
-    if is_korean or (6 in lengths and all(ticker[:1].isdigit() for ticker in tickers if ticker)):
+    codes = [ticker for ticker in tickers if ticker.isdigit()]
+    is_stripped = 6 in map(len, codes) and not any(code.startswith("0") for code in codes)
+    if is_korean or (is_stripped and all(ticker[:1].isdigit() for ticker in tickers if ticker)):
         return [ticker.zfill(6) if ticker.isdigit() else ticker for ticker in tickers]
     return tickers
 
@@ -50,21 +55,25 @@ def file_stem(name: str) -> str:
     return stem
 
 
+def name_words(name: str) -> list[str]:
+    words = (word.strip("-") for word in re.split(r"[_\s()\[\],]+", FILLER.sub(" ", file_stem(name))))
+    return [word for word in words if word]
+
+
 def name_subject(name: str) -> str:
     """What a file's relative name says it is about, in its own case: "" for `prices.csv`."""
-    if partition := re.search(r"(?:^|/)(?:ticker|symbol|code)=([^/]+)/", name, re.I):
+    if partition := re.search(r"(?:^|/)(?:ticker|symbol|code)=([^/]+)(/|$)", name, re.I):
         return unquote(partition[1])
-    words = [word.strip("-") for word in re.split(r"[_\s()\[\],]+", FILLER.sub(" ", file_stem(name)))]
-    words = [word for word in words if word]
+    words = name_words(name)
     if not words:
         folder = PurePosixPath(name).parent
         return name_subject(str(folder)) if folder.name else ""
     # Tokyo's codes include some that look like years.
     words = [word for word in words if not YEAR.fullmatch(word)] or words[:1]
     for pattern in (EXCHANGE_CODE, TICKER_LIKE):
-        if len(found := [word for word in words if pattern.fullmatch(word)]) == 1 and len(words) > 1:
-            if pattern is EXCHANGE_CODE or not found[0].isdigit():
-                return found[0]
+        found = [word for word in words if pattern.fullmatch(word)]
+        if len(found) == 1 and (pattern is EXCHANGE_CODE or not found[0].isdigit()):
+            return found[0]
     return "_".join(words)
 
 

@@ -18,28 +18,38 @@ NAMES = {
         data datum fecha""",
     "time": "time 시간 시각 時刻 時間",
     "ticker": """ticker tickers symbol symbols tickersymbol stocksymbol stockticker stockcode code tic tscode ric
-        tckrsymb instrument stock stocks 종목코드 단축코드 티커 코드 종목 銘柄コード 証券コード コード ティッカー 銘柄""",
-    "name": "companyname company stockname securityname 종목명 회사명 기업명 銘柄名 会社名 企業名 name",
+        tckrsymb instrument stock stocks asset security related localcode
+        종목코드 단축코드 종목번호 티커 코드 종목 銘柄コード 証券コード コード ティッカー 銘柄""",
+    "name": """companyname company companies stockname securityname firm issuer
+        종목명 회사명 기업명 기업 회사 銘柄名 会社名 企業名 企業 name""",
     "open": """open openprice openingprice opening pxopen opnpric 시가 始値 寄付 开盘 开盘价
         abertura apertura otwarcie eröffnung eröffnungskurs erster ouverture ouv""",
     "high": """high highprice dayhigh pxhigh hghpric 고가 高値 最高 最高价
         máxima máximo najwyzszy najwyższy hoch höchstkurs plushaut""",
     "low": """low lowprice daylow pxlow lwpric 저가 安値 最低 最低价
         mínima mínimo najnizszy najniższy tief tiefstkurs plusbas""",
-    "close": """close closeprice closingprice closing closelast clspric 종가 終値 引値 收盘 收盘价
+    "close": """close closeprice closingprice closing closelast closeclosepriceadjustedforsplits clspric
+        종가 終値 引値 收盘 收盘价
         fechamento cierre zamkniecie zamknięcie schluss schlusskurs clôture
         pxlast lastprice last ltp último zuletzt dernier 현재가 現在値 price 가격 주가 株価 価格""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjustedclosingprice
+        adjcloseadjustedclosepriceadjustedforsplitsanddividendandorcapitalgaindistributions
         adjustmentclose adjprice adjustedprice adjusted 수정종가 수정주가 조정종가
         調整後終値 終値調整値 調整済み終値 調整済終値 修正後終値 調整終値 修正終値""",
     "volume": """volume vol totalvolume tradevolume tradingvolume sharevolume pxvolume ttltradgvol totaltradequantity
         totaltradedquantity tottrdqty noofshares sharestraded 거래량 出来高 売買高 成交量 wolumen volumen stücke""",
-    "text": """headline headlines title newstitle 제목 기사제목 뉴스제목 헤드라인 見出し タイトル 表題 件名
-        text news summary description content body article sentence 뉴스 요약 내용 본문 기사 ニュース 概要 本文 内容 記事""",
+    "text": """headline headlines title newstitle 제목 기사제목 뉴스제목 헤드라인
+        見出し タイトル 表題 件名
+        text news summary description content body article sentence 뉴스 요약 내용 본문 기사
+        ニュース 概要 本文 内容 記事""",
 }
 ROLES = {name: (role, rank) for role, names in NAMES.items() for rank, name in enumerate(names.split())}
 # Failing those, the ending of a longer header, such as `article_headline` or `key_rdate`.
-ENDINGS = {"date": "date", "datetime": "date", "createdat": "date", "headline": "text", "title": "text"}
+ENDINGS = {
+    **dict.fromkeys(("date", "datetime", "createdat"), "date"),
+    **dict.fromkeys(("headline", "title"), "text"),
+    **dict.fromkeys(("ticker", "tickers", "symbol", "symbols"), "ticker"),
+}
 ENDING_RANK, UNIT_RANK, SETTING_RANK = 1000, 0.5, -1
 UNIT = re.compile(r"[(\[].*?[)\]]|[ _-](usd|krw|jpy|eur|utc|gmt|kst|jst|est|et)$|^\d\. ")
 NOT_A_UNIT = re.compile(r"prev|adj|change|chg|%|전일|수정|前日|調整")
