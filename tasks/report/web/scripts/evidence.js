@@ -62,7 +62,7 @@ function calibrationCard({ calibration: { levels, lines }, models }) {
   return (
     lines.length > 0 &&
     chartCard("Calibration", caption, {
-      across: { ...across, ticks: () => levels.map((level) => [level, String(Math.round(level * 100))]) },
+      across: { ...across, ticks: () => [0.05, 0.25, 0.5, 0.75, 0.95].map((level) => [level, asChance(level)]) },
       layers: modelLayers(lines, models),
       // Gaps of a fraction of a point should look small.
       reach: [-0.03, 0.03],
