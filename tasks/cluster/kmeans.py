@@ -27,11 +27,12 @@ DBA_ROUNDS = 30
 
 
 class FastTimeSeriesKMeans(TimeSeriesKMeans):
-    """`TimeSeriesKMeans`, with the same constructor, seeding and fitted attributes. It differs in these ways:
+    """`TimeSeriesKMeans`, with the same constructor and fitted attributes. It differs in these ways:
 
     - `n_jobs=None` uses every core. The result is the same for any number.
     - An empty cluster restarts at the series farthest from its centre. With fewer distinct series than clusters, the
       spare clusters stay empty. Either way `labels_` is set.
+    - Soft-DTW is seeded by plain DTW. It is negative between close series, so its square would favour them as seeds.
     - `max_iter_barycenter` also bounds DBA's 30 rounds.
     - NaN anywhere but at a series' end is an error.
 
@@ -74,13 +75,14 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
             raise ValueError(f"init must be 'k-means++', 'random' or an array of centres, not {self.init!r}.")
         if self.metric == "euclidean":
             return X[_kmeans_plusplus(X.reshape(len(X), -1), self.n_clusters, squared_norms, np.ones(len(X)), rs)[1]]
-
-        def distances_from(candidates: Array, X: Array) -> Array:
-            self.cluster_centers_ = candidates
-            return self._transform(X).T
-
-        seeds: Array = _k_init_metric(X, self.n_clusters, distances_from, rs)
+        band = {name: value for name, value in self._given_params().items() if name != "gamma"}
+        seeds: Array = _k_init_metric(X, self.n_clusters, lambda centres, X: self._dtw(X, centres, band).T, rs)
         return seeds
+
+    def _dtw(self, X: Array, centres: Array, band: dict[str, Any]) -> Array:
+        plain = FastTimeSeriesKMeans(metric="dtw", metric_params=band, n_jobs=self.n_jobs)
+        plain.cluster_centers_ = centres
+        return plain._transform(X)
 
     def _transform(self, X: Array) -> Array:
         _check_no_gaps(X)
@@ -100,9 +102,7 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
             distances = self._transform(X)
         self.labels_ = labels = distances.argmin(axis=1)
         if self.dtw_inertia and self.metric != "dtw":
-            plain = FastTimeSeriesKMeans(metric="dtw", n_jobs=self.n_jobs)
-            plain.cluster_centers_ = self.cluster_centers_
-            distances = plain._transform(X)
+            distances = self._dtw(X, self.cluster_centers_, {})
         self.inertia_ = float(np.sum(distances[np.arange(len(X)), labels] ** 2) / len(X))
         return labels
 
