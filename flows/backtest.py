@@ -33,11 +33,11 @@ def backtest(
     end: str = "",
     fit_once: bool = False,
     ablate: bool = False,
-    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
     overrides: tuple[str, ...] | str = (),
     output: str = "",
     all_models: bool = False,
     home: str = "",
+    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
 ) -> Run:
     """Replay the nightly run over stored data, and score it. Publishes nothing.
 
@@ -47,11 +47,11 @@ def backtest(
         end: The last. Empty is the data's last.
         fit_once: Fit just before the start, and never again.
         ablate: Also measure what the clusters and the text add.
-        config: Whatever is changed here overrides the pipeline's afterbell.toml.
-        overrides: More settings, each as section.key=value. This is the way to set one back to its default.
+        overrides: Settings for this run, each as section.key=value.
         output: A .parquet or .csv file for the forecasts.
         all_models: Write the members' and baselines' rows too.
         home: The folder that holds the pipelines.
+        config: The built-in defaults. Only what is changed here overrides the pipeline's afterbell.toml.
     """
     with running(open_pipeline(name, home, config, overrides), is_trial=True) as run:
         run_backtest(run, start, end, fit_once, ablate, output, all_models)

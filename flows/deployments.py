@@ -14,9 +14,10 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.states import StateType
+from prefect.states import Crashed, StateType
 from prefect.workers.process import ProcessWorker
 
+from flows.liveness import close_run, markers
 from flows.operation import ScheduleSettings
 from flows.server import ServerError, ServerFolder
 from storage.atomic import replacing
@@ -53,16 +54,34 @@ def deploy(home: Path, schedules: Schedules) -> None:
     folder, project = ServerFolder.of(home), project_for(home, schedules)
     with replacing(folder.path / "deployed.yaml") as partial:
         partial.write_text(yaml.safe_dump(project))
-    template = ProcessWorker.get_default_base_job_template()
-    # With a command given, the worker starts a run in one process instead of three.
-    template["variables"]["properties"]["command"]["default"] = shlex.join([sys.executable, "-m", "prefect.engine"])
     with get_client(sync_client=True) as client:
-        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template), overwrite=True)
+        client.create_work_pool(_work_pool(), overwrite=True)
         command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file"]
         done = subprocess.run([*command, "deployed.yaml"], cwd=folder.path, capture_output=True, text=True)
         if done.returncode:
             raise ServerError(f"prefect deploy failed: {' '.join((done.stderr or done.stdout).split()[-40:])}")
         _drop_leftovers(client, {entry["name"] for entry in project["deployments"]})
+        _close_abandoned(client, home)
+
+
+def _work_pool() -> WorkPoolCreate:
+    template = ProcessWorker.get_default_base_job_template()
+    variables = template["variables"]["properties"]
+    # With a command given, the worker starts a run at once, with no helper process to prepare its code.
+    variables["command"]["default"] = shlex.join([sys.executable, "-m", "prefect.engine"])
+    # A run prints through its worker, and would die of a broken pipe at its first line after a worker was killed.
+    variables["env"]["default"] = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR"}
+    return WorkPoolCreate(name=POOL, type="process", base_job_template=template)
+
+
+def _close_abandoned(client: SyncPrefectClient, home: Path) -> None:
+    """Runs that an earlier worker was starting or ending when it died, so that they left no marker."""
+    marked = {marker.run_id for folder in home.glob("*/") for marker in markers(folder)}
+    unfinished = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
+    ours = FlowRunFilter(tags={"all_": [TAG]}, state={"type": {"any_": unfinished}})
+    for run in client.read_flow_runs(flow_run_filter=ours):
+        if run.id not in marked:
+            close_run(run.id, Crashed(message="afterbell up was stopped."))
 
 
 def _drop_leftovers(client: SyncPrefectClient, names: set[str]) -> None:

@@ -79,6 +79,8 @@ def running(pipeline: Pipeline, is_trial: bool, until: str = "") -> Iterator[Run
     check_stage_name(until)
     folder, config, started, run_id = pipeline.folder, pipeline.config, time.time(), UUID(flow_run.id)
     cache, submitted = StageCache(folder / "cache"), started_runs.get({}).setdefault(run_id, [])
+    if config.description:
+        get_run_logger().info(config.description)
     close_dead_runs(folder)
     with marked_alive(folder, run_id, started), watched_by(show_progress), _tasks_on(config.dask.cluster) as place:
         run = Run(pipeline, Runner(cache, submitted=submitted, task_runner=place[0], lanes=place[1]), is_trial, until)

@@ -16,6 +16,7 @@ from flows.notify import is_watched, notify
 from flows.server import is_held
 
 FOLDER = ".runs"
+KILLED = "Its process was killed."
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def marked_alive(folder: Path, run_id: UUID, started: float) -> Iterator[None]:
             marker.remove()
 
 
-def close_dead_runs(folder: Path, reason: str = "Its process was killed.") -> None:
+def close_dead_runs(folder: Path, reason: str = KILLED) -> None:
     """Prefect would show a killed run as Running for ever, and tell no one."""
     for marker in markers(folder):
         if not is_held(marker.lock):

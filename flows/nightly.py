@@ -21,24 +21,24 @@ from tasks.history.cutoff import last_session_before, period_start
 def nightly(
     name: str,
     as_of: str = "",
-    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
     overrides: tuple[str, ...] | str = (),
     until: str = "",
     output: str = "",
     all_models: bool = False,
     home: str = "",
+    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
 ) -> Run:
     """Forecast from the latest close. A run that sets a date or any setting is a trial, and publishes nothing.
 
     Args:
         name: The pipeline.
         as_of: The session to forecast from, as YYYY-MM-DD. Empty is the latest.
-        config: Whatever is changed here overrides the pipeline's afterbell.toml.
-        overrides: More settings, each as section.key=value. This is the way to set one back to its default.
+        overrides: Settings for this run, each as section.key=value.
         until: The stage to stop after.
         output: A .parquet or .csv file for the forecasts.
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
+        config: The built-in defaults. Only what is changed here overrides the pipeline's afterbell.toml.
     """
     pipeline = open_pipeline(name, home, config, overrides)
     with running(pipeline, is_trial=bool(pipeline.overrides or as_of), until=until) as run:

@@ -29,18 +29,21 @@ def notify_of_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
 
 
 def is_watched(flow_run: FlowRun) -> bool:
+    return flow_run.deployment_id is not None or not is_trial(flow_run.parameters)
+
+
+def is_trial(parameters: dict[str, Any]) -> bool:
     """A trial or a backtest typed at a terminal reports its own failure."""
-    is_trial = any(flow_run.parameters.get(name) for name in ("overrides", "as_of", "start"))
-    return flow_run.deployment_id is not None or not is_trial
+    return any(parameters.get(name) for name in ("overrides", "as_of", "start"))
 
 
 def notify(folder: Path, run_id: UUID | None, outcome: str) -> None:
-    """Each way is tried, whatever becomes of the other."""
+    """Each way is tried, whatever becomes of the other. No run means no server, which is where blocks are kept."""
     settings, subject = _read_settings(folder), f"afterbell {folder.name}"
     text = f"{subject} {outcome}" + (f" (run {run_id})" if run_id else "")
     if url := settings.webhook or os.environ.get("AFTERBELL_WEBHOOK"):
         _attempt("notify.webhook", run_id, lambda: _post(url, text))
-    if settings.block:
+    if settings.block and run_id:
         _attempt(f"notify.block {settings.block}", run_id, lambda: _tell_block(settings.block, subject, text))
 
 

@@ -38,7 +38,7 @@ class ScheduleSettings(Settings):
 class NotifySettings(Settings):
     """Read from the pipeline's afterbell.toml alone, so the UI's form has neither."""
 
-    block: SkipJsonSchema[str] = ""
+    block: SkipJsonSchema[str] = Field("", exclude=True)
     """A Prefect notification block to tell when a run fails or crashes, as TYPE/NAME: slack-webhook/ops."""
     # A secret: it is in no dump of the settings, and has no validator, whose error would quote it.
     webhook: SkipJsonSchema[str] = Field("", exclude=True, repr=False)

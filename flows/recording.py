@@ -19,7 +19,7 @@ from prefect.states import StateType
 from tasks.progress import Advance
 
 PROGRESS_SECONDS = 2
-RECORDING_SECONDS = 30
+RECORDING_SECONDS = 15
 FINAL = TaskRunFilter(state={"type": {"any_": [StateType.COMPLETED, StateType.FAILED, StateType.CRASHED]}})
 
 

@@ -3,6 +3,7 @@
 Prefect and the flows are imported late, so that a temporary server starts meanwhile.
 """
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -29,13 +30,24 @@ class Connection:
     runs: dict[UUID, list[UUID]] = field(default_factory=dict)
 
     def call(self, flow_name: str, **parameters: Any) -> "Run":
+        from flows.notify import is_trial, notify
+
+        try:
+            return self._call(flow_name, parameters)
+        except ServerError as error:
+            # With no server, no hook is called.
+            if not is_trial(parameters):
+                notify(Path(parameters["home"], parameters["name"]), None, f"failed: {error}")
+            raise
+
+    def _call(self, flow_name: str, parameters: dict[str, Any]) -> "Run":
         import httpx
 
         from flows.frame import started_runs
 
         flow = getattr(import_module(f"flows.{flow_name}"), flow_name)
         if not self.runs:
-            self.temporary.wait_until_ready() if self.temporary else _check_server()
+            (self.temporary.wait_until_ready if self.temporary else _check_server)()
 
         def run() -> "Run":
             started_runs.set(self.runs)
@@ -71,6 +83,8 @@ def connected(home: Path) -> Iterator[Connection]:
     """The command prints its own summary, so Prefect's logs go only to the server."""
     with ExitStack() as stack:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        # Or a failing server would add a traceback for each batch of logs to the command's one line.
+        logging.raiseExceptions = False
         connection = Connection(_choose_server(home, stack))
         try:
             yield connection

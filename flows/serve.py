@@ -5,6 +5,7 @@ It prints its port, and later "ready"; or, in place of either, what went wrong.
 
 import asyncio
 import gc
+import logging
 import os
 import socket
 import sys
@@ -72,7 +73,13 @@ def migrating() -> Iterator[None]:
 def make_app() -> object:
     from prefect.server.api.server import create_app
 
+    logging.getLogger("docket.worker").addFilter(is_worth_logging)
     return create_app()
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """A background service that finds SQLite busy tries again on its next round."""
+    return not (record.exc_info and "database is locked" in str(record.exc_info[1]))
 
 
 async def serve(listener: socket.socket) -> None:

@@ -29,8 +29,10 @@ class ServerFolder:
 
     @classmethod
     def of(cls, home: Path) -> Self:
-        (home / ".prefect").mkdir(mode=0o700, parents=True, exist_ok=True)
-        return cls(home / ".prefect")
+        path = home / ".prefect"
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.chmod(0o700)
+        return cls(path)
 
     @property
     def password(self) -> str:

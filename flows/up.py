@@ -4,23 +4,20 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-import psutil
 from filelock import Timeout
 
 from flows.home import SETTINGS_FILE
 from flows.operation import ScheduleSettings
 from flows.pipeline import load_pipeline
 from flows.presets import PRESETS
-from flows.processes import descendants, kill_all, start_child, stop_child
 from flows.server import HOST, Server, ServerError, ServerFolder, is_held
 from storage.atomic import replacing
 from storage.errors import SettingsError
 
 DEMO = "demo"
-WATCH_SECONDS = 2
 LOCK_SECONDS = 3
 
 Say = Callable[[str], None]
@@ -45,35 +42,22 @@ def plan_schedules(home: Path, names: list[str], say: Say) -> dict[str, Schedule
 def up(home: Path, names: list[str], port: int, say: Say) -> None:
     schedules, folder = plan_schedules(home, names, say), ServerFolder.of(home)
     folder.isolate_prefect()
-    with _alone(folder), ExitStack() as stack:
-        server = Server.start(folder, port, is_temporary=False)
-        stack.callback(lambda: server.stop())
-        os.environ.update(folder.client_variables(server.port), AFTERBELL_HOME=str(home))
+    with _alone(folder):
         say("Starting Prefect's server...")
-        from flows.deployments import POOL, deploy
+        server = Server.start(folder, port, is_temporary=False)
+        os.environ.update(folder.client_variables(server.port), AFTERBELL_HOME=str(home))
+        # Importing Prefect reads those variables.
+        from flows.deployments import deploy
+        from flows.supervisor import Supervisor
 
-        server.wait_until_ready()
-        deploy(home, schedules)
-        # A run outlives a killed worker, and may as well finish; but it doesn't outlive `up`.
-        runs: set[psutil.Process] = set()
-        worker = start_child("flows.worker", POOL, cwd=folder.path)
-        stack.callback(_close_dead_runs, home, "afterbell up was stopped.")
-        stack.callback(lambda: (stop_child(worker), kill_all(runs), psutil.wait_procs(runs, timeout=0.5)))
-        with replacing(folder.port_file) as partial:
-            partial.write_text(str(server.port))
-        _announce(folder, server.port, schedules, say)
-
-        while True:
-            runs = {run for run in runs if run.is_running()} | set(descendants(worker.pid))
-            if server.process.poll() is not None:
-                say("The server ended: starting it again.")
-                server = _restart(folder, server, say)
-            elif worker.poll() is not None:
-                say("The worker ended: starting it again.")
-                worker = start_child("flows.worker", POOL, cwd=folder.path)
-            else:
-                _close_dead_runs(home, "Its process was killed.")
-            time.sleep(WATCH_SECONDS)
+        with closing(Supervisor(folder, server, [name for name in schedules if schedules[name]], say)) as supervisor:
+            server.wait_until_ready()
+            deploy(home, schedules)
+            supervisor.start_worker()
+            with replacing(folder.port_file) as partial:
+                partial.write_text(str(server.port))
+            _announce(folder, server.port, schedules, say)
+            supervisor.keep_running()
 
 
 def shell_exports(home: Path) -> str:
@@ -99,26 +83,6 @@ def _alone(folder: ServerFolder) -> Iterator[None]:
             yield
         finally:
             folder.port_file.unlink(missing_ok=True)
-
-
-def _restart(folder: ServerFolder, server: Server, say: Say) -> Server:
-    """On the same port, so that runs under way find it again. A full disk may be freed before the next try."""
-    try:
-        server = Server.start(folder, server.port, is_temporary=False)
-        server.wait_until_ready()
-    except ServerError as error:
-        say(str(error))
-    return server
-
-
-def _close_dead_runs(home: Path, reason: str) -> None:
-    import httpx
-
-    from flows.liveness import FOLDER, close_dead_runs
-
-    for markers in home.glob(f"*/{FOLDER}"):
-        with suppress(OSError, httpx.HTTPError):
-            close_dead_runs(markers.parent, reason)
 
 
 def _announce(folder: ServerFolder, port: int, schedules: dict[str, ScheduleSettings | None], say: Say) -> None:
