@@ -101,7 +101,7 @@ def as_datetime(day: float) -> datetime:
 
 
 def _check_holds_closes(name: str, table: Table) -> None:
-    if table.header.is_bare:
+    if table.header.is_bare and own_ticker(name, table) not in table.header.fields:
         words = re.split(r"[\W_]+", (table.sheet_name or file_stem(name)).lower())
         roles = {recognise(word.removesuffix("s"))[0] for word in words} | {w for w in words if w == "returns"}
         if (other := roles & {"open", "high", "low", "volume", "returns"}) and "close" not in roles:

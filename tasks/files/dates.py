@@ -57,7 +57,7 @@ def _clocks(stamps: list[Stamp]) -> tuple[Array, Array]:
 
 def _find_order(texts: list[str], days: Array, setting: str) -> int:
     is_real = ~np.isnan(days)
-    fitting = list(np.flatnonzero(is_real.sum(axis=0) == is_real.sum(axis=0).max()))
+    fitting: list[int] = np.flatnonzero(is_real.sum(axis=0) == is_real.sum(axis=0).max()).tolist()
     if YMD in fitting:
         # Taking the day for the year puts neighbouring rows years apart.
         near = (np.abs(np.diff(days, axis=0)) <= 7).sum(axis=0)
@@ -81,7 +81,7 @@ def _find_order(texts: list[str], days: Array, setting: str) -> int:
             f"its dates, such as {texts[differs.argmax()]!r}, don't show which part is the day and which the month: "
             f"set files.date_order to {choices}."
         )
-    return int(fitting[0])
+    return fitting[0]
 
 
 def _check_half_converted(converted: Array, written: Array) -> None:

@@ -15,7 +15,7 @@ from tasks.files.stamps import is_date
 from tasks.files.tickers import TICKER_LIKE
 from tasks.files.vocabulary import FIELDS, find_roles, recognise
 
-ROWS_BELOW = 6
+ROWS_ABOVE = ROWS_BELOW = 6
 CURRENCIES = ("USD", "KRW", "JPY", "EUR", "GBP", "INR")
 # Close_AAPL, AAPL.Close and ('Close', 'AAPL').
 JOINED = (
@@ -38,7 +38,7 @@ class Candidate:
 
     index: int
     cells: Row
-    above: Row
+    above: list[Row]  # nearest first
     below: list[Row]
 
 
@@ -76,14 +76,14 @@ def find_news_header(sheet: Sheet, columns: ColumnSettings) -> Header:
 
 def _candidates(sheet: Sheet) -> Iterator[Candidate]:
     rows = sheet.rows()
-    window, above = deque(islice(rows, ROWS_BELOW + 1)), []
+    window, above = deque(islice(rows, ROWS_BELOW + 1)), deque[Row](maxlen=ROWS_ABOVE)
     for index in range(MAX_HEADER_ROW):
         if not window:
             return
         cells = window.popleft()
         if any(cells) and len(cells) >= 2:
-            yield Candidate(index, cells, pad(above, len(cells)), [pad(row, len(cells)) for row in window])
-        above = cells
+            yield Candidate(index, cells, *([pad(row, len(cells)) for row in near] for near in (above, window)))
+        above.appendleft(cells)
         window.extend(islice(rows, 1))
 
 
@@ -92,6 +92,7 @@ def _no_header(sheet: Sheet, needed: str, advice: str) -> NoTableError:
     if not rows:
         return NoTableError("it is empty: download or export it again.")
     widest = max(rows, key=len)
+    advice = "add one above the rows" if all(any(map(is_date, row)) for row in rows) else advice
     return NoTableError(f"no header row names {needed} (it has {excerpt(', '.join(widest))}): {advice}.")
 
 
@@ -146,17 +147,15 @@ def _is_label_row(cells: Row, date: int) -> bool:
 def _ticker_row(row: Candidate, roles: dict[str, list[int]], date: int, has_several: bool) -> Row | None:
     """The row over or under the header that gives each column's ticker."""
     priced = [column for role in FIELDS for column in roles.get(role, [])]
-    for cells in (*row.below[:1], row.above):
+    below = row.below[:1]
+    labelled = [cells for cells in below + row.above if recognise(cells[date])[0] == "ticker"]
+    for cells in labelled + below + row.above[:1]:
         names = {cells[column] for column in priced}
         if not priced or "" in names or is_date(cells[date]):
             continue
-        is_labelled = recognise(cells[date])[0] == "ticker"
-        is_sole = cells is not row.above and not cells[date] and len(names) == 1 and "volume" in roles
-        if (
-            is_labelled
-            or has_several
-            or (is_sole and TICKER_LIKE.fullmatch(min(names)) and min(names) not in CURRENCIES)
-        ):
+        is_sole = cells in below and not cells[date] and len(names) == 1 and "volume" in roles
+        is_sole = is_sole and bool(TICKER_LIKE.fullmatch(min(names))) and min(names) not in CURRENCIES
+        if cells in labelled or has_several or is_sole:
             return cells
     return None
 

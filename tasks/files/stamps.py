@@ -11,7 +11,7 @@ MONTHS = "january february march april may june july august september october no
 MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(MONTHS.split(), 1) for size in (3, 4, 9)}
 ERA_STARTS = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925}
 # CST and IST are left out, since each names several zones.
-ZONES = {
+ZONES: dict[str, int | str] = {
     **dict.fromkeys(("z", "utc", "gmt"), 0),
     **dict.fromkeys(("kst", "jst"), 540),
     **{"est": -300, "edt": -240, "cdt": -300, "pst": -480, "pdt": -420, "cet": 60, "cest": 120, "hkt": 480},

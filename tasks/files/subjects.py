@@ -1,16 +1,19 @@
 """Which tickers a text is about."""
 
 import re
+from collections import Counter
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
+from storage.errors import DataError
 from tasks.files.reading import Table
-from tasks.files.sheet import Body
+from tasks.files.sheet import Body, excerpt
 from tasks.files.tickers import TICKER_LIKE, UNNAMED_SHEET, YEAR, TickerIndex, clean_ticker, name_subject, name_words
 from tasks.files.vocabulary import header_key
 
 MARKET = ""
+SAMPLE_ROWS = 1000
 # A name made of these words alone is about the whole market. Any other word may be a company's.
 MARKET_WORDS = re.compile(
     r"markets?|macro|econom(y|ics?)|s&?p|(s&?p|snp)?500|\^?(gspc|spx|djia?|ixic|ks11|kq11|n225)|kospi(200)?|kosdaq"
@@ -47,10 +50,22 @@ class Subjects:
         is_named = table.sheet_name and not UNNAMED_SHEET.fullmatch(table.sheet_name)
         own = (is_named and self._of_name(table.sheet_name)) or self._of_name(name)
         roles, count = table.header.roles, len(body.columns[0])
+        if own == MARKET and "ticker" not in roles:
+            self._check_no_tickers(table, body)
         columns = [body.text(roles[role]).to_pylist() if role in roles else [""] * count for role in ("ticker", "name")]
         rows = list(zip(*columns, strict=True))
         found = {row: self._of_cell(row[0]) or [self._of_company(row[1], own)] for row in set(rows)}
         return [found[row] for row in rows]
+
+    def _check_no_tickers(self, table: Table, body: Body) -> None:
+        """Tickers under a header that we don't know would make every company's text the market's."""
+        for column in set(range(len(body.columns))) - set(table.header.roles.values()):
+            cells = Counter(body.text(column).slice(0, SAMPLE_ROWS).to_pylist())
+            # Grades and numbers may spell tickers by chance.
+            members = [cell for cell in cells if cell in self.index.exact and not re.fullmatch(r".|[1-9]\d*", cell)]
+            if sum(cells[cell] for cell in members) > cells.total() / 10:
+                name = excerpt(table.header.cells[column])
+                raise DataError(f"its column {name} seems to hold tickers: set columns.ticker to it, or remove it.")
 
     def _member(self, text: str) -> str | None:
         return (self.index.find(text) or self.companies.get(header_key(text))) if text else None

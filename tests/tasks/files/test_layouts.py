@@ -120,6 +120,7 @@ def test_unknown_headers_are_named_by_a_setting_that_must_match(tmp_path):
     [
         ("", "empty"),
         ("<!DOCTYPE html><html>Too many requests</html>", "web page"),
+        ("2024-01-02,1,2\n2024-01-03,1,2\n", "add one above"),
         ("Date,Open,High\n2024-01-02,1,2\n", "columns.close"),
         ("Date,Close\n13/01/2024,1\n01/14/2024,2\n", "day first"),
         ("Date,Close,Close\n2024-01-02,1,2\n", "two of its columns"),
@@ -144,6 +145,21 @@ def test_a_bad_row_or_value_costs_only_itself_and_is_reported(tmp_path):
     assert rows(read["bars"], "date", "close", "volume") == [("2024-01-02", None, 1), ("2024-01-04", 3, None)]
     assert [detail[:12] for detail in read["quality"]["detail"]] == ["A.csv, row 2", "A.csv, row 3", "A.csv, row 5"]
     assert "(3)" in warnings(read)
+
+
+def test_tickers_may_stand_several_rows_above_the_header(tmp_path):
+    text = "Symbol,A005930,A000660\nSymbol Name,삼성전자,하이닉스\n"
+    text += "Item Name,수정주가(원),수정주가(원)\nFrequency,DAILY,DAILY\n"
+    bars = read_prices(save(tmp_path, {"all.csv": text + '2024-01-09,"74,700","137,400"\n'}))["bars"]
+    assert rows(bars, "ticker", "close") == [("A000660", 137_400), ("A005930", 74_700)]
+
+
+def test_a_wide_table_of_volumes_is_not_taken_for_closes(tmp_path):
+    read = read_prices(
+        save(tmp_path, {"volume.csv": "Date,A,B\n2024-01-02,1,2\n", "LOW.csv": "Date,LOW\n2024-01-02,3\n"})
+    )
+    assert rows(read["bars"], "ticker", "close") == [("LOW", 3)]
+    assert "volume.csv" in warnings(read)
 
 
 def test_bad_market_data_is_returned_as_read(tmp_path):

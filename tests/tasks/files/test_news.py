@@ -148,6 +148,13 @@ def test_text_survives_the_encoding_that_saved_it(tmp_path, text, encoding):
     assert read_news(tmp_path)["news"]["text"].tolist() == [text]
 
 
+def test_tickers_under_an_unknown_header_do_not_become_market_news(tmp_path):
+    save(tmp_path, {"news.csv": "date,about,title\n2024-01-09,TSLA,Down\n2024-01-09,AAPL,Up\n"})
+    with pytest.raises(DataError, match=r"'about'.*columns\.ticker"):
+        read_news(tmp_path)
+    assert rows(read_news(tmp_path, columns={"ticker": "about"})["news"], "ticker", "text") == [("AAPL", "Up")]
+
+
 def test_markup_goes_and_the_words_stay(tmp_path):
     save(tmp_path, {"AAPL.csv": 'date,title\n2024-01-09,"<b>AT&T</b> &quot;up&quot;,\n\x1b[32mP/E < 9\x1b[0m\x00"\n'})
     assert read_news(tmp_path)["news"]["text"].tolist() == ['AT&T "up", P/E < 9']
