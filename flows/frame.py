@@ -50,11 +50,12 @@ FLOW_OPTIONS: dict[str, Any] = {
 }
 
 
-def failing_plainly(body: Callable[Parameters, Run]) -> Callable[Parameters, Run | State[Any]]:
+# State is subscripted only in quotes: pydantic would file the class under this module, where Dask can't find it.
+def failing_plainly(body: Callable[Parameters, Run]) -> Callable[Parameters, "Run | State[Any]"]:
     """An error that the user can act on is one line in the UI. A caller still gets it raised."""
 
     @wraps(body)
-    def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Run | State[Any]:
+    def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> "Run | State[Any]":
         try:
             return body(*args, **kwargs)
         except (AfterbellError, OSError) as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 from filelock import FileLock
@@ -65,7 +66,7 @@ def close_dead_runs(folder: Path, reason: str = KILLED) -> None:
             marker.remove()
 
 
-def close_run(run_id: UUID, state: State[None]) -> bool:
+def close_run(run_id: UUID, state: "State[Any]") -> bool:
     """Ends a run and its unfinished tasks. Says whether someone should be told."""
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         flow_run = client.read_flow_run(run_id)

@@ -21,7 +21,7 @@ from flows.operation import NotifySettings
 TIMEOUT_SECONDS = 15
 
 
-def notify_of_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+def notify_of_failure(flow: Any, flow_run: FlowRun, state: "State[Any]") -> None:
     """A flow's hook. For a crash, a worker calls it from outside the dead process."""
     if is_watched(flow_run):
         folder = pipeline_folder(flow_run.parameters["name"], find_home(flow_run.parameters.get("home")))
