@@ -12,13 +12,19 @@ import numba
 _SOURCES = [Path(__file__).with_name(name) for name in ("simd.py", "sweep.py")]
 _VERSION = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES))
 
-inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+# Each wrapper left out is compile time saved.
+_OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy"}
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """For a function that only kernels call."""
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Runs without the GIL. Cached beside the source or, if that is read-only, in the user's cache folder."""
     function.__qualname__ += f"_{_VERSION:x}"
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Neither folder can be written, so each process compiles for itself.
         compiled.enable_caching()
     return compiled

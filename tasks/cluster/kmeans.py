@@ -68,7 +68,8 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
 
     def _seeds(self, X: Array, squared_norms: Array | None, rs: np.random.RandomState) -> Array:
         if hasattr(self.init, "__array__"):
-            return np.array(self.init, float)
+            _check_no_gaps(centres := np.array(self.init, float), "Starting centre")
+            return centres
         if self.init == "random":
             return X[rs.choice(len(X), self.n_clusters, replace=self.n_clusters > len(X))]
         if self.init != "k-means++":
@@ -84,22 +85,22 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
         plain.cluster_centers_ = centres
         return plain._transform(X)
 
-    def _transform(self, X: Array) -> Array:
+    def _transform(self, X: Array, only_to_rank: bool = False) -> Array:
         _check_no_gaps(X)
         if not self._has_kernels(X):
             return np.asarray(super()._transform(X))
         with self._warping(X) as warping:
-            costs = warping.costs(self.cluster_centers_[:, :, 0])
+            costs = warping.costs(self.cluster_centers_[:, :, 0], only_to_rank)
         return np.sqrt(costs) if self.metric == "dtw" else costs
 
     def _assign(self, X: Array, update_class_attributes: bool = True) -> Array:
-        distances = self._transform(X)
+        distances = self._transform(X, only_to_rank=True)
         if not update_class_attributes:
             return distances.argmin(axis=1)
         for _ in range(self.n_clusters):
             if not self._restart_an_empty_cluster(X, distances):
                 break
-            distances = self._transform(X)
+            distances = self._transform(X, only_to_rank=True)
         self.labels_ = labels = distances.argmin(axis=1)
         if self.dtw_inertia and self.metric != "dtw":
             distances = self._dtw(X, self.cluster_centers_, {})
@@ -160,8 +161,8 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
             yield Warping(np.ascontiguousarray(X[:, :, 0], float), radius, gamma, pool)
 
 
-def _check_no_gaps(X: Array) -> None:
-    is_missing = np.isnan(X).any(axis=2)
+def _check_no_gaps(X: Array, kind: str = "Series") -> None:
+    is_missing = np.asarray((~np.isfinite(X)).any(axis=2))
     has_gap = is_missing[:, 0] | (is_missing[:, :-1] > is_missing[:, 1:]).any(axis=1)
     if has_gap.any():
-        raise ValueError(f"Series {has_gap.argmax()} has NaN at its start or inside it. Only its end may be NaN.")
+        raise ValueError(f"{kind} {has_gap.argmax()} has NaN at its start or inside it. Only its end may be NaN.")

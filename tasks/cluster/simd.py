@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 ROWS = 8
 WIDTH = ROWS * LANES
 
 Typed = tuple[Any, Callable[..., Any]]
+# numba's own annotation of this decorator miscounts the arguments.
+intrinsic: Callable[[Callable[..., Typed]], Any] = extending.intrinsic
 
 
 class Vector(types.Type):

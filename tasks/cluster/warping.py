@@ -6,6 +6,7 @@ Arrays are series by time, in float64. One that is shorter than the rest ends in
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 from math import ceil, log
 from typing import Any
 
@@ -25,8 +26,11 @@ CELLS_PER_PIECE = 40_000_000
 SOFT_CELL_COST = 10
 # A cost under these shares of what it was summed from may be off by 1e-4 in float32, so it is found again in float64.
 DOUBTFUL_SHARE = 1e-5
-DOUBTFUL_SOFT_SHARE = 0.03
-WIDEST_FLOAT32_SPREAD = 1e9
+DOUBTFUL_SOFT_SHARE = 0.2
+# Each step of a path can round the same way, and this many of them stay under 1e-4.
+LONGEST_FLOAT32_PATH = 3_000
+# Beyond these, in units of the root of gamma, float32 would drown the gaps in the soft minimum's own term, or overflow.
+FLOAT32_SPREADS = 1.0, 1e9
 
 
 @dataclass
@@ -45,11 +49,12 @@ class Warping:
         self.lengths = np.isfinite(self.series).sum(axis=1)
         self.extremes = np.nanmin(self.series), np.nanmax(self.series)
 
-    def costs(self, centres: Array) -> Array:
-        """Series by centres: squared DTW, or soft-DTW."""
+    def costs(self, centres: Array, only_to_rank: bool = False) -> Array:
+        """Series by centres: squared DTW, or soft-DTW. To be ranked, a soft cost near zero needs no extra digits."""
         costs, lengths = np.empty((len(self.series), len(centres))), np.isfinite(centres).sum(axis=1)
         for length in np.unique(lengths):
-            costs[:, lengths == length] = self._exact_costs(np.ascontiguousarray(centres[lengths == length, :length]))
+            whole = np.ascontiguousarray(centres[lengths == length, :length])
+            costs[:, lengths == length] = self._exact_costs(whole, 0 if only_to_rank else DOUBTFUL_SOFT_SHARE)
         return costs
 
     def averaged(self, centres: Array, labels: Array, rounds: int) -> Array:
@@ -65,7 +70,7 @@ class Warping:
 
         for _ in range(rounds):
             results = self._map(align, centres, pairs[np.isin(labels, moving)], np.float32)
-            counts, sums, gaps = np.moveaxis(sum(totals for _, totals in results)[moving], 2, 0)
+            counts, sums, gaps = np.moveaxis(reduce(np.add, (totals for _, totals in results))[moving], 2, 0)
             centres[moving] = sums / counts
             before, costs[moving] = costs[moving], gaps.sum(axis=1) / sizes[moving]
             moving = moving[before - costs[moving] >= DBA_TOLERANCE]
@@ -95,12 +100,12 @@ class Warping:
         total = np.sum([part for _, part in self._map(differentiate, centre[None], pairs, np.float32)], axis=0)
         return total[-1], total[:-1]
 
-    def _exact_costs(self, centres: Array) -> Array:
+    def _exact_costs(self, centres: Array, soft_share: float) -> Array:
         pairs = np.indices((len(self.series), len(centres))).reshape(2, -1).T
         costs = self._costs(centres, pairs, np.float32)
         sizes = self.lengths[pairs[:, 0]] + centres.shape[1]
-        floors = DOUBTFUL_SHARE * np.ptp(centres, axis=1)[pairs[:, 1]] ** 2 + DOUBTFUL_SOFT_SHARE * self.gamma
-        doubtful = np.flatnonzero(np.abs(costs) < floors * sizes)
+        floors = DOUBTFUL_SHARE * np.ptp(centres, axis=1)[pairs[:, 1]] ** 2 + soft_share * self.gamma
+        doubtful = np.flatnonzero((np.abs(costs) < floors * sizes) | (sizes > LONGEST_FLOAT32_PATH))
         if not self.gamma:  # Every seed is a series, and its zero needs no second look.
             doubtful = doubtful[[not np.array_equal(self.series[a], centres[b]) for a, b in pairs[doubtful]]]
         costs[doubtful] = self._costs(centres, pairs[doubtful], np.float64)
@@ -120,11 +125,12 @@ class Warping:
     def _map(
         self, work: Callable[[Plan, Array, Any], Array], centres: Array, pairs: Array, dtype: Any
     ) -> Iterator[tuple[Array, Array]]:
-        """Each piece's places in `pairs`, and its result. The threads' number changes neither the pieces nor their order."""
+        """Each piece's places in `pairs`, and its result: the same, in the same order, on any number of threads."""
         spread = float(max(self.extremes[1], centres.max()) - min(self.extremes[0], centres.min())) or 1.0
         # A power of two rounds nothing, so tied paths stay tied.
         scale = (self.gamma * log(2)) ** -0.5 if self.gamma else 2.0 ** -ceil(log(spread, 2))
-        dtype = np.dtype(dtype if spread * scale < WIDEST_FLOAT32_SPREAD else np.float64)
+        is_in_range = not self.gamma or FLOAT32_SPREADS[0] < spread * scale < FLOAT32_SPREADS[1]
+        dtype = np.dtype(dtype if is_in_range else np.float64)
         lengths, pieces = self.lengths[pairs[:, 0]], []
         for length in np.unique(lengths):
             plan = self._plan(centres.shape[1], int(length), scale, dtype)

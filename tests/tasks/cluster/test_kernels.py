@@ -3,17 +3,20 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from tslearn.barycenters import dtw_barycenter_averaging_petitjean
-from tslearn.metrics import cdist_dtw, cdist_soft_dtw
 
 from tasks.cluster import warping as module
 from tasks.cluster.warping import Warping
+
+with warnings.catch_warnings(action="ignore"):
+    from tslearn.barycenters import dtw_barycenter_averaging_petitjean
+    from tslearn.metrics import cdist_dtw, cdist_soft_dtw
 
 
 def walks(rng, count, length):
@@ -62,6 +65,12 @@ def test_soft_dtw_is_tslearns_for_any_sizes_band_and_gamma():
 def test_long_series_keep_their_precision_at_any_level_and_scale(level, unit):
     series = level + unit * walks(np.random.default_rng(0), 3, 1121)
     np.testing.assert_allclose(warping(series).costs(series[:1]) ** 0.5, cdist_dtw(series, series[:1]), 1e-5)
+
+
+def test_small_gaps_after_a_large_one_are_not_rounded_away():
+    series = np.full((1, 20_000), 2e-4)
+    series[0, 0] = 1
+    assert warping(series, radius=2).costs(np.zeros((1, 20_000))) == pytest.approx(1 + 19_999 * 4e-8, rel=1e-6)
 
 
 def test_nearly_identical_series_keep_their_precision():
