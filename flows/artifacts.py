@@ -26,13 +26,13 @@ def create_artifacts(run: Run) -> None:
     for kind, description, content in _artifacts(run):
         key = artifact_key(run.pipeline.name, kind, run.is_trial)
         if isinstance(content, str):
-            create_markdown_artifact(content, key, description, _sync=True)
+            create_markdown_artifact(content, key, description)
         elif content.empty:
-            create_markdown_artifact("None.", key, description, _sync=True)
+            create_markdown_artifact("None.", key, description)
         else:
             rows = content.head(MAX_ROWS).astype(object).fillna("").astype(str).to_dict("records")
             cut = f" The first {MAX_ROWS} of {len(content):,} rows." * (len(content) > MAX_ROWS)
-            create_table_artifact(rows, key, description + cut, _sync=True)
+            create_table_artifact(rows, key, description + cut)
 
 
 def artifact_key(name: str, kind: str, is_trial: bool) -> str:

@@ -12,8 +12,6 @@ from rich.console import Console
 from rich.text import Text
 
 from flows.home import find_home, pipeline_folder
-from flows.processes import descendants, kill_all
-from flows.server import ServerError
 from flows.stages import STAGES, check_stage_name
 from storage.errors import AfterbellError, DataError, SettingsError
 
@@ -100,7 +98,12 @@ def backtest(
     """Replay the nightly run over past sessions, and score it."""
     fit_once = refit == "never"
     overrides = _overrides(config, sets, tickers=tickers, prices=prices, news=news, refit=None if fit_once else refit)
-    options = {"fit_once": fit_once, "ablate": ablate, "output": str(output or ""), "all_models": all_models}
+    options: dict[str, Any] = {
+        "fit_once": fit_once,
+        "ablate": ablate,
+        "output": str(output or ""),
+        "all_models": all_models,
+    }
     _run_flow("backtest", name, home, overrides, start=start, end=end, **options)
 
 
@@ -198,9 +201,9 @@ def _run_flow(
     from flows.runtime import connected
 
     # A mistake in the settings shouldn't wait for Prefect to start.
-    load_pipeline(name, find_home(home), overrides=overrides)
+    pipeline = load_pipeline(name, find_home(home), overrides=overrides)
     shared = {"name": name, "home": str(find_home(home)), "overrides": overrides}
-    with connected(find_home(home)) as connection:
+    with connected(pipeline.folder) as connection:
         from flows.summary import print_summary, progress_bars
         from tasks.progress import progress
 
@@ -211,17 +214,25 @@ def _run_flow(
         print_summary(done, console)
 
 
+def _interrupt(number: int, frame: object) -> None:
+    """A service manager's stop unwinds a command as Ctrl-C does."""
+    raise KeyboardInterrupt(number)
+
+
 def main() -> None:
-    # A service manager's stop is handled like Ctrl-C. A shell starts its background jobs deaf to SIGINT.
+    # A shell starts its background jobs deaf to SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt)
     try:
         app()
     except (AfterbellError, OSError) as error:
         from flows.scorecard import plain
+        from flows.server import ServerError
 
         Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), plain(error)), soft_wrap=True)
-        _leave_at_once(1) if isinstance(error, ServerError) else sys.exit(1)
+        if isinstance(error, ServerError):
+            _leave_at_once(1)
+        sys.exit(1)
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             _leave_at_once(INTERRUPTED)
@@ -230,6 +241,8 @@ def main() -> None:
 
 def _leave_at_once(status: int) -> None:
     """An ordinary exit would wait for the running tasks, and for a server that is gone."""
+    from flows.processes import descendants, kill_all
+
     kill_all(descendants())
     sys.stdout.flush()
     os._exit(status)

@@ -24,6 +24,7 @@ from storage.atomic import replacing
 
 POOL = "afterbell"
 TAG = "afterbell-up"
+TAGGED: dict[str, Any] = {"tags": {"all_": [TAG]}}
 NIGHTLY = "flows.nightly:nightly"
 
 # Every pipeline to deploy, with its schedule or None.
@@ -78,7 +79,7 @@ def _close_abandoned(client: SyncPrefectClient, home: Path) -> None:
     """Runs that an earlier worker was starting or ending when it died, so that they left no marker."""
     marked = {marker.run_id for folder in home.glob("*/") for marker in markers(folder)}
     unfinished = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
-    ours = FlowRunFilter(tags={"all_": [TAG]}, state={"type": {"any_": unfinished}})
+    ours = FlowRunFilter.model_validate(TAGGED | {"state": {"type": {"any_": unfinished}}})
     for run in client.read_flow_runs(flow_run_filter=ours):
         if run.id not in marked:
             close_run(run.id, Crashed(message="afterbell up was stopped."))
@@ -86,11 +87,13 @@ def _close_abandoned(client: SyncPrefectClient, home: Path) -> None:
 
 def _drop_leftovers(client: SyncPrefectClient, names: set[str]) -> None:
     """A run takes its date from the clock, so one catches up on any number of missed nights."""
-    for deployment in client.read_deployments(deployment_filter=DeploymentFilter(tags={"all_": [TAG]})):
-        overdue = FlowRunFilter(
-            deployment_id={"any_": [deployment.id]},
-            state={"type": {"any_": [StateType.SCHEDULED]}},
-            expected_start_time={"before_": datetime.now(UTC)},
+    for deployment in client.read_deployments(deployment_filter=DeploymentFilter.model_validate(TAGGED)):
+        overdue = FlowRunFilter.model_validate(
+            {
+                "deployment_id": {"any_": [deployment.id]},
+                "state": {"type": {"any_": [StateType.SCHEDULED]}},
+                "expected_start_time": {"before_": datetime.now(UTC)},
+            }
         )
         runs = client.read_flow_runs(flow_run_filter=overdue, sort=FlowRunSort.EXPECTED_START_TIME_DESC)
         missed = [run for run in runs if run.auto_scheduled]

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from filelock import FileLock
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed, State
 
@@ -70,7 +70,7 @@ def close_run(run_id: UUID, state: "State[Any]") -> bool:
     """Ends a run and its unfinished tasks. Says whether someone should be told."""
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         flow_run = client.read_flow_run(run_id)
-        for task in client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run_id]})):
+        for task in client.read_task_runs(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=[run_id]))):
             if not (task.state and task.state.is_final()):
                 client.set_task_run_state(task.id, state, force=True)
         if not (flow_run.state and flow_run.state.is_final()):

@@ -38,17 +38,17 @@ class ScheduleSettings(Settings):
 class NotifySettings(Settings):
     """Read from the pipeline's afterbell.toml alone, so the UI's form has neither."""
 
-    block: SkipJsonSchema[str] = Field("", exclude=True)
+    block: SkipJsonSchema[str] = Field(default="", exclude=True)
     """A Prefect notification block to tell when a run fails or crashes, as TYPE/NAME: slack-webhook/ops."""
     # A secret: it is in no dump of the settings, and has no validator, whose error would quote it.
-    webhook: SkipJsonSchema[str] = Field("", exclude=True, repr=False)
+    webhook: SkipJsonSchema[str] = Field(default="", exclude=True, repr=False)
     """A URL to post {"text": ...} to when a run fails or crashes. Also AFTERBELL_WEBHOOK."""
 
 
 class CacheSettings(Settings):
-    max_gb: float = Field(10, gt=0)
+    max_gb: float = Field(default=10, gt=0)
     """Past this size, the stage cache drops what was used longest ago."""
-    max_days: float = Field(45, gt=0)
+    max_days: float = Field(default=45, gt=0)
     """It also drops what has not been used for this long."""
 
 

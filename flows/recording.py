@@ -2,25 +2,23 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
+from typing import cast
 from uuid import UUID
 
 import httpx
 from prefect import get_client
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import StateType
 
 from tasks.progress import Advance
 
 PROGRESS_SECONDS = 2
 RECORDING_SECONDS = 15
-FINAL = TaskRunFilter(state={"type": {"any_": [StateType.COMPLETED, StateType.FAILED, StateType.CRASHED]}})
+ENDED = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
 
 
 def show_progress(label: str, total: int, stack: ExitStack) -> Advance:
@@ -31,10 +29,10 @@ def show_progress(label: str, total: int, stack: ExitStack) -> Advance:
         if ended.wait(PROGRESS_SECONDS):
             return
         with suppress(httpx.HTTPError):
-            artifact = create_progress_artifact(percent(), description=label, _sync=True)
+            artifact = cast(UUID, create_progress_artifact(percent(), description=label))
             while not ended.wait(PROGRESS_SECONDS):
-                update_progress_artifact(artifact, percent(), _sync=True)
-            update_progress_artifact(artifact, percent(), _sync=True)
+                update_progress_artifact(artifact, percent())
+            update_progress_artifact(artifact, percent())
 
     def percent() -> float:
         return min(100 * sum(steps) / total, 100)
@@ -58,13 +56,12 @@ def flush_records() -> None:
         worker.drain_all(timeout=RECORDING_SECONDS, at_exit=True)
 
 
-def wait_until_recorded(run_id: UUID, tasks: Sequence[UUID]) -> None:
+def wait_until_recorded(run_id: UUID, tasks: int) -> None:
     """The server records task runs some time after it hears of them, and forgets the rest when it stops."""
-    filters = {"flow_runs": FlowRunFilter(id={"any_": [run_id]}), "task_runs": FINAL}
-    body = {name: value.model_dump(mode="json", exclude_unset=True) for name, value in filters.items()}
+    body = {"flow_runs": {"id": {"any_": [str(run_id)]}}, "task_runs": ENDED}
     recorded, deadline = 0, time.monotonic() + RECORDING_SECONDS
     with get_client(sync_client=True) as client:
-        while recorded < len(tasks) and time.monotonic() < deadline:
+        while recorded < tasks and time.monotonic() < deadline:
             if (count := client.request("POST", "/task_runs/count", json=body).json()) > recorded:
                 recorded, deadline = count, time.monotonic() + RECORDING_SECONDS
             else:

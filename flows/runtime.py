@@ -5,6 +5,7 @@ Prefect and the flows are imported late, so that a temporary server starts meanw
 
 import logging
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
     from flows.run import Run
 
 CONNECT_SECONDS = 10
-CANCEL_SECONDS = 3
+ABANDON_SECONDS = 5
+TERMINATED = "Its process was terminated."
 
 
 @dataclass
 class Connection:
+    # The pipeline's.
+    folder: Path
     temporary: Server | None
     runs: dict[UUID, list[UUID]] = field(default_factory=dict)
 
@@ -37,7 +41,7 @@ class Connection:
         except ServerError as error:
             # With no server, no hook is called.
             if not is_trial(parameters):
-                notify(Path(parameters["home"], parameters["name"]), None, f"failed: {error}")
+                notify(self.folder, None, f"failed: {error}")
             raise
 
     def _call(self, flow_name: str, parameters: dict[str, Any]) -> "Run":
@@ -67,30 +71,36 @@ class Connection:
         flush_records()
         if self.temporary and self.temporary.process.poll() is None:
             for run_id, tasks in self.runs.items():
-                wait_until_recorded(run_id, tasks)
+                wait_until_recorded(run_id, len(tasks))
 
-    def cancel(self) -> None:
-        from prefect.states import Cancelled
+    def abandon(self, is_terminated: bool) -> None:
+        """Ctrl-C is the user's own doing. SIGTERM, as from a time limit, costs a night, so someone is told."""
+        from prefect.states import Cancelled, Crashed
 
         from flows.liveness import close_run
+        from flows.notify import notify
 
         for run_id in list(self.runs):
-            close_run(run_id, Cancelled(message="Interrupted at the terminal."))
+            if not is_terminated:
+                close_run(run_id, Cancelled(message="Interrupted at the terminal."))
+            elif close_run(run_id, Crashed(message=TERMINATED)):
+                notify(self.folder, run_id, f"crashed: {TERMINATED}")
 
 
 @contextmanager
-def connected(home: Path) -> Iterator[Connection]:
-    """The command prints its own summary, so Prefect's logs go only to the server."""
+def connected(folder: Path) -> Iterator[Connection]:
+    """For the pipeline in `folder`. The command prints its own summary, so Prefect's logs go only to the server."""
     with ExitStack() as stack:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         # Or a failing server would add a traceback for each batch of logs to the command's one line.
         logging.raiseExceptions = False
-        connection = Connection(_choose_server(home, stack))
+        connection = Connection(folder, _choose_server(folder.parent, stack))
         try:
             yield connection
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
+            is_terminated = signal.SIGTERM in interrupt.args
             if connection.runs:
-                wait([_in_background(connection.cancel)], CANCEL_SECONDS)
+                wait([_in_background(lambda: connection.abandon(is_terminated))], ABANDON_SECONDS)
                 connection.runs.clear()
             raise
         finally:

@@ -48,6 +48,8 @@ def configure(port: int, is_temporary: bool) -> None:
     if is_temporary:
         os.environ.update({f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in FULL_SERVICES})
         os.environ.update(PREFECT_SERVER_UI_ENABLED="false", PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false")
+        # Or it would note the blocks as registered, and the full server would offer none.
+        os.environ.update(PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false")
 
 
 @contextmanager

@@ -77,6 +77,13 @@ def eventually(find):
     return found
 
 
+def start_stuck_command(shell, standin):
+    standin.requests.clear()
+    process = shell.start("afterbell", "run", "stuck")
+    eventually(standin.asked)
+    return process
+
+
 def are_gone(processes):
     def is_gone(process):
         with suppress(psutil.NoSuchProcess):

@@ -7,14 +7,7 @@ import httpx
 import pandas as pd
 import psutil
 
-from tests.flows.operation.harness import Shell, are_gone, children, eventually, finish, inbox
-
-
-def start_stuck(shell, standin):
-    standin.requests.clear()
-    process = shell.start("afterbell", "run", "stuck")
-    eventually(standin.asked)
-    return process
+from tests.flows.operation.harness import Shell, are_gone, children, eventually, finish, inbox, start_stuck_command
 
 
 def test_two_runs_at_once_both_succeed_and_publish_one_revision(world, first_runs):
@@ -58,7 +51,7 @@ def test_the_server_of_a_users_profile_is_used_and_named_in_one_line_when_it_is_
 
 def test_the_temporary_server_is_private_and_ends_with_a_killed_command_whose_crash_the_next_run_reports(world, spare):
     world.told.clear()
-    process = start_stuck(spare, world.standin)
+    process = start_stuck_command(spare, world.standin)
     [server], family = children(process, "flows.serve"), children(process)
     [listening] = [found.laddr for found in server.net_connections() if found.status == psutil.CONN_LISTEN]
     assert listening.ip == "127.0.0.1"
@@ -67,7 +60,7 @@ def test_the_temporary_server_is_private_and_ends_with_a_killed_command_whose_cr
     finish(process)
     eventually(lambda: are_gone(family))
 
-    process = start_stuck(spare, world.standin)
+    process = start_stuck_command(spare, world.standin)
     family = children(process)
     process.send_signal(signal.SIGINT)
     done = finish(process)

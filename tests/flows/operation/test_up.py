@@ -12,7 +12,16 @@ import psutil
 import pytest
 
 from flows.config import Config
-from tests.flows.operation.harness import RARELY, are_gone, children, eventually, inbox, set_up
+from tests.flows.operation.harness import (
+    RARELY,
+    are_gone,
+    children,
+    eventually,
+    finish,
+    inbox,
+    set_up,
+    start_stuck_command,
+)
 
 
 def start_stuck(world, up):
@@ -143,6 +152,16 @@ def test_a_killed_server_and_worker_come_back_and_a_killed_run_is_reported(world
     assert up.ended(run)["state_type"] == "CRASHED"
     assert eventually(lambda: world.told)[0].startswith("afterbell stuck crashed")
     eventually(lambda: all(task["state_type"] != "RUNNING" for task in up.tasks(run).values()))
+
+
+def test_a_command_that_is_terminated_is_reported_as_crashed(world, up):
+    world.told.clear()
+    process = start_stuck_command(world.shell, world.standin)
+    assert not children(process), "it should use the server of up"
+    process.terminate()
+    assert finish(process).stdout == ""
+    assert up.runs("stuck")[0]["state_type"] == "CRASHED"
+    assert world.told[0].startswith("afterbell stuck crashed: Its process was terminated.")
 
 
 def test_ctrl_c_stops_the_server_the_worker_and_its_runs(world, up):
