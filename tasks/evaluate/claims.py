@@ -105,6 +105,8 @@ def _describe_ranks(evidence: Evidence) -> str:
 
 def _describe_calls(evidence: Evidence) -> str:
     figures = evidence.figures
+    if np.isnan(figures["direction_accuracy"]):
+        return f"Horizon {evidence.horizon}: every forecast was no change, since validation bore out no direction."
     return (
         f"Horizon {evidence.horizon}: R² against no change {_figure(figures['r2_vs_zero'], '.4f')} "
         f"(t = {_figure(figures['r2_t'], '.1f')}); direction right {_figure(figures['direction_accuracy'], '.1%')} "

@@ -26,7 +26,7 @@ def _common_returns(residuals: Array, quarters: Array) -> Array:
     starts = np.flatnonzero(np.diff(quarters)) + 1
     for start, end in zip(starts, [*starts[1:], len(quarters)], strict=False):
         past = residuals[max(start - LOOKBACK_SESSIONS, 0) : start]
-        factors = min(FACTORS, np.count_nonzero(past.any(axis=0)) // TICKERS_PER_FACTOR)
+        factors = min(FACTORS, int(past.any(axis=0).sum()) // TICKERS_PER_FACTOR)
         if len(past) < MIN_SESSIONS or not factors:
             continue
         variances, directions = np.linalg.eigh(past @ past.T)

@@ -35,3 +35,13 @@ def season_features(series: Series) -> Features:
     residual = np.nan_to_num(series.residual)
     yield "year_ago_return", days_ago(residual, 364) + days_ago(residual, 365) + days_ago(residual, 366)
     yield "year_ago_weeks", days_ago(trailing_sum(residual, 10), 357) / 3
+
+    month_end = tomorrow + pd.offsets.MonthEnd(0) + pd.Timedelta(days=1)
+    calendar = {
+        "is_monday": dates.day_of_week == 0,
+        "is_friday": dates.day_of_week == 4,
+        "is_before_month_end": np.busday_count(tomorrow.to_numpy("M8[D]"), month_end.to_numpy("M8[D]")) <= 1,
+        "is_before_month_start": tomorrow.day <= 2,
+    }
+    for name, flags in calendar.items():
+        yield name, np.broadcast_to(flags[:, None], events.shape)

@@ -19,7 +19,7 @@ from tasks.features.text import text_features
 from tasks.grid import Array
 
 LIMIT = 8.0
-MAX_CELLS = 2e9
+MAX_CELLS = 5e8
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def feature_table(sources: Sources, groups: list[str], is_kept: Array, is_usable
     series = sources.series
     if np.prod(series.panel.shape, dtype=float) * len(sources.projection) > MAX_CELLS:
         raise SettingsError(
-            "The text vectors of this many tickers won't fit in memory: lower features.text_dimensions."
+            "The text vectors won't fit in memory: choose fewer tickers, or set features.text_dimensions=16."
         )
     tickers, days = np.nonzero(is_kept.T)
     cells = days * is_kept.shape[1] + tickers

@@ -31,6 +31,7 @@ class Dataset:
     dates: pd.DatetimeIndex
     tickers: pd.Index
     horizons: tuple[int, ...]
+    has_market_text: bool
     daily: Array
     summary: Array
     is_usable: Array
@@ -101,12 +102,12 @@ def load_dataset(features: Ref, horizons: list[int]) -> Dataset:
 
 
 def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
-    grid = Grid.of(features.arrow(FEATURES.names))
+    grid, columns = Grid.of(features.arrow(FEATURES.names)), pq.read_schema(features.path).names
     cells = grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates
 
     def block(kind: str) -> Array:
+        names = [name for name in columns if name.startswith(kind)]
         with pq.ParquetFile(features.path) as file:
-            names = [name for name in file.schema_arrow.names if name.startswith(kind)]
             values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
             for batch in file.iter_batches(8192, columns=names) if names else ():
                 values[cells[start : start + len(batch)]] = np.stack([column.to_numpy() for column in batch]).T
@@ -119,6 +120,5 @@ def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
         return values
 
     returns = (column(name, np.nan, np.float32) for name in ("log_return", "settled_return", "volatility"))
-    return Dataset(
-        grid.dates, grid.tickers, horizons, block("daily."), block("summary."), column("is_usable", 0, bool), *returns
-    )
+    arrays = block("daily."), block("summary."), column("is_usable", 0, bool), *returns
+    return Dataset(grid.dates, grid.tickers, horizons, any(".market_text." in name for name in columns), *arrays)

@@ -29,6 +29,9 @@ class Loss:
         ranked = self.labels.clamp(-MEAN_CLIP, MEAN_CLIP).where(~self.ranks.isnan(), torch.nan)
         market = ranked.unflatten(0, (-1, self.sessions)).nanmean(dim=0)
         self.market = (market - market[: self.training_end].nanmean(dim=0)).nan_to_num()
+        if data.has_market_text:
+            # That text has earned its place by foretelling the market's move, so the move stays in the labels.
+            self.market.zero_()
         self.levels = torch.tensor(list(QUANTILES.values()), device=device)
         # Overlapping labels repeat each other, so a longer horizon has less to teach.
         weights = torch.tensor(data.horizons, device=device) ** -0.5

@@ -55,7 +55,7 @@ def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) 
 
 
 def _check_enough(data: Dataset) -> None:
-    has_label = data.by_session(~np.isnan(data.labels).any(axis=1))
+    has_label = data.by_session(np.isnan(data.labels).sum(axis=1) == 0)
     training, validation = has_label[: max(data.split.training_end, 0)], has_label[data.split.validation_start :]
     if training.sum() < MIN_TRAINING_ROWS or not validation.any():
         raise DataError(

@@ -45,7 +45,7 @@ class NeuralModel:
         network.reset(generator)
         # An average of the latest weights forecasts better than any one step's.
         average = copy.deepcopy(network).eval().requires_grad_(False)
-        parameters, averaged = list(network.parameters()), list(average.parameters())
+        parameters, averaged = list[Tensor](network.parameters()), list[Tensor](average.parameters())
         optimizer = OPTIMIZERS[settings.optimizer](parameters, weight_decay=settings.weight_decay)
 
         training = torch.from_numpy(data.labelled(data.cells(end=data.split.training_end))).to(device)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
+from flows.simulation import HEADLINES
 from tests.flows.desk import Desk, output, rows_of, sessions, small_market
 
 DAYS = sessions("2020-01-02")
@@ -34,13 +35,16 @@ def has_skill(run):
     return run.results["verdict"].read().set_index("topic").loc["close to close", "has_skill"]
 
 
-def test_random_walks_show_no_skill_and_the_right_coverage(desk):
-    bars, news = small_market(DAYS, **NOTHING)
-    run = desk.put(bars, news).backtest(START, desk.news, *TRAINING, fit_once=True)
-    assert abs(rank_ic(outcomes(run, bars))[1]) < 2.5
-    assert not has_skill(run)
+def test_random_walks_show_no_skill_and_the_right_coverage(tmp_path):
+    markets = []
+    for seed in range(3):
+        bars, news = small_market(DAYS, **NOTHING, seed=seed)
+        desk = Desk(tmp_path / str(seed)).put(bars, news)
+        markets.append((desk.backtest(START, desk.news, *TRAINING, fit_once=True), bars))
+    assert abs(sum(rank_ic(outcomes(*market))[1] for market in markets)) < 2.5 * np.sqrt(len(markets))
+    assert not any(has_skill(run) for run, _ in markets)
     for horizon, tolerance in ((1, 0.015), (5, 0.025)):
-        rows = outcomes(run, bars, horizon)
+        rows = pd.concat(outcomes(*market, horizon) for market in markets)
         assert rows["realized"].between(rows["q10"], rows["q90"]).mean() == pytest.approx(0.8, abs=tolerance)
         assert rows["realized"].between(rows["q05"], rows["q95"]).mean() == pytest.approx(0.9, abs=tolerance)
         assert (rows["realized"] / rows["volatility"]).std() == pytest.approx(1, abs=0.07)
@@ -81,6 +85,18 @@ def test_a_signal_in_text_alone_is_found_unless_its_dates_are_shuffled(tmp_path,
     shuffled = news.assign(published=np.random.default_rng(0).permutation(news["published"]))
     run = desk.put(bars, shuffled).backtest(START, desk.news, *settings, fit_once=True)
     assert abs(rank_ic(outcomes(run, bars))[1]) < 2.5
+
+
+def test_market_wide_text_that_foretells_the_market_moves_the_expected_return(desk):
+    bars, _ = small_market(DAYS, **NOTHING | {"tickers_per_cluster": 3})
+    tones = np.random.default_rng(2).choice([-1, 1], len(DAYS))
+    drift = pd.Series(0.006 * tones, DAYS).shift(fill_value=0).cumsum()
+    for column in ("open", "high", "low", "close"):
+        bars[column] *= np.exp(bars["date"].map(drift))
+    lines = [f"{HEADLINES[tone][number % 3]} in week {number // 3 % 7}" for number, tone in enumerate(tones)]
+    news = pd.DataFrame({"published": DAYS + pd.Timedelta(hours=11), "headline": lines})
+    rows = outcomes(desk.put(bars, news).backtest(START, desk.news, *TRAINING, fit_once=True), bars)
+    assert rows["expected_return"].corr(rows["realized"]) > 0.25
 
 
 def test_a_night_rests_on_a_backtest_with_the_same_settings_and_no_other(desk):
