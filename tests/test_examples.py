@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from flows.pipeline import as_overrides, read_settings_file
+from tasks.train.task import WEIGHTS
+from tests.flows.desk import Desk, output, rows_of, small_market
+from tests.tasks.embed.tiny_bert import KR_FINBERT_LABELS, save_tiny_bert
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+FIRST_LAYER = "reader.layers.0.weight_ih_l0"
+# The return, five of the bar's shape, and the volume.
+OHLCV = 7
+# A flag, a count and a sentiment come with each vector.
+SHAPES = {
+    "rnn-4day": {FIRST_LAYER: (3, OHLCV), "output.weight": (18, 3)},
+    "rnn-finbert": {FIRST_LAYER: (3, OHLCV + 3 + 768)},
+    "lstm-60day": {FIRST_LAYER: (4 * 50, 1), "reader.layers.1.weight_ih_l0": (4 * 50, 50)},
+    "mlp-index": {"reader.layers.0.weight": (16, OHLCV), "output.weight": (18, 16)},
+    # The reader's units, the day's return, and four each of cluster means and distances.
+    "tokyo-clusters": {"head.0.weight": (96, 32 + 1 + 8)},
+}
+
+
+@pytest.mark.parametrize("recipe", sorted(path.stem for path in EXAMPLES.glob("*.toml")))
+def test_a_recipe_runs_as_the_network_that_it_describes(tmp_path, recipe):
+    desk = Desk(tmp_path).put(*small_market())
+    settings = [*as_overrides(read_settings_file(EXAMPLES / f"{recipe}.toml")), "calendar=XNYS", "train.baselines="]
+    if recipe == "rnn-finbert":
+        model = save_tiny_bert(tmp_path / "bert", ["profit", "losses"], KR_FINBERT_LABELS, width=768, layers=1)
+        settings += [desk.news, f"text.model={model}"]
+    if recipe != "tokyo-clusters":
+        settings.append("tickers=DIP01")
+    run = desk.night(*settings)
+
+    weights = safetensors.numpy.load_file(output(run, "train", WEIGHTS).path)
+    assert {name: weights[name].shape for name in SHAPES[recipe]} == SHAPES[recipe]
+    rows = rows_of(run, "ensemble").query("horizon == 1 and not is_outlier")
+    assert np.allclose(rows["predicted_close"], rows["close"], rtol=0.02)
+    assert (rows["q90"] - rows["q10"]).between(0.012, 0.07).all()
