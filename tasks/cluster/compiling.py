@@ -18,7 +18,8 @@ _OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy"}
 
 def inner(function: Callable[..., Any]) -> Any:
     """For a function that only kernels call."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
