@@ -1,5 +1,6 @@
 """Runs a flow's stages on Dask, over a folder that every worker sees at the same path."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -45,8 +46,13 @@ def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
             raise SettingsError(f"dask.cluster: {cluster} can't be reached, or has no workers: start it.") from error
         client.register_plugin(ShowProgress())
         if is_local:
-            stack.callback(client.run, flush_records, on_error="ignore")
+            stack.callback(client.run, _flush_worker, on_error="ignore")
         yield runner, len(client.nthreads())
+
+
+async def _flush_worker() -> None:
+    """Dask calls this in a worker's event loop, where Prefect would not wait."""
+    await asyncio.to_thread(flush_records)
 
 
 @contextmanager

@@ -22,10 +22,11 @@ def test_a_backtest_on_two_dask_workers_gives_the_forecasts_of_one_process(world
     run_backtest(alone, *span, output=str(tmp_path / "alone.parquet"), all_models=True)
     done = finish(process)
 
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0 and "RuntimeWarning" not in done.stdout, done.stdout
     expected = pd.read_parquet(tmp_path / "alone.parquet")
     assert expected["trained_through"].nunique() == 2
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "dask.parquet"), expected, atol=1e-5, rtol=0)
     tasks = up.tasks(up.runs("spread")[0])
     assert {"embed shard 2025-05-28 1 of 2", "embed shard 2025-05-28 2 of 2"} <= tasks.keys()
+    assert {task["state_type"] for task in tasks.values()} == {"COMPLETED"}
     assert tasks["embed shard 2025-06-02 1 of 2"]["start_time"] < tasks["forecast 2025-05-28"]["start_time"]
