@@ -12,7 +12,7 @@ from flows.fitting import Fit
 from flows.run import Run
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Refs
-from tasks.files.listing import name_some
+from tasks.wording import name_some
 
 TOP_FORECASTS = 20
 MAX_ROWS = 200

@@ -15,7 +15,7 @@ from flows.reporting import write_report
 from flows.results import keep_trial, reach_verdict, require_forecasts, write_output
 from flows.run import Run
 from storage.errors import DataError, SettingsError
-from storage.export import check_export_path
+from storage.export import check_export_path, export_table
 from storage.tables import Refs
 from tasks.evaluate.task import ablate as compare_groups
 from tasks.evaluate.task import evaluate, keep_backtest
@@ -98,6 +98,8 @@ def run_backtest(
     folder = keep_trial(run, forecasts, f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}{'_fit-once' * fit_once}", all_models)
 
     scores = _score(run, inputs, replayed)
+    run.files["Metrics"] = folder / "metrics.parquet"
+    export_table(iter([scores["metrics"].arrow()]), run.files["Metrics"])
     run.runner.run(keep_backtest, scores["days"], run.pipeline.folder, run.config.settings_hash())
     run.results |= latest.made | {"members": inputs.members, "metrics": scores["metrics"]}
     reach_verdict(run, inputs, latest.fit, None, scores["days"], day)

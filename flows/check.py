@@ -15,9 +15,10 @@ from storage.errors import SettingsError
 from storage.export import check_export_path, export_table
 from storage.schemas.market import BARS
 from tasks.calendar.task import list_sessions
-from tasks.files.listing import name_some, scan_files
+from tasks.files.listing import scan_files
 from tasks.files.prices_task import read_prices
 from tasks.panel.task import build_panel
+from tasks.wording import name_some
 
 LAYOUT_KEYS = ["shape", "columns", "date_order", "decimal_mark", "is_newest_first"]
 DETAILS_SHOWN = 3

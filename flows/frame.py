@@ -101,7 +101,7 @@ def _tasks_on(cluster: str) -> AbstractContextManager[tuple[TaskRunner[Any], int
         assert context
         return nullcontext((context.task_runner, 1))
     if not find_spec("prefect_dask"):
-        raise SettingsError("dask.cluster needs an extra: pip install 'afterbell[dask]'")
+        raise SettingsError("dask.cluster needs an extra: in the checkout, pip install '.[dask]'")
     from flows.dask_cluster import on_dask
 
     return on_dask(cluster)

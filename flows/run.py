@@ -55,7 +55,10 @@ class Run:
 
     def notes(self) -> pd.DataFrame:
         """Every distinct note and warning so far, the run's own and its stages'."""
-        return self._collect("notes", NOTES, self.own_notes)
+        rows = self._collect("notes", NOTES, self.own_notes)
+        # A backtest's fits each say the same, but for their figures.
+        is_repeated = rows["message"].str.replace(r"-?\d[\d.,]*", "", regex=True).duplicated(keep="last")
+        return rows[rows["is_warning"] | ~is_repeated]
 
     def quality(self) -> pd.DataFrame:
         """Every repair and exclusion that was known on the run's date."""

@@ -12,8 +12,8 @@ from rich.table import Table
 
 from flows.scorecard import ablation_table, forecast_table, metrics_table, plain, verdict_panel
 from storage.schemas.forecasts import ENSEMBLE
-from tasks.files.listing import name_some
 from tasks.progress import Advance, watched_by
+from tasks.wording import name_some
 
 if TYPE_CHECKING:
     from flows.run import Run
@@ -66,10 +66,7 @@ def print_summary(run: "Run", console: Console) -> None:
 
 
 def print_notes(notes: pd.DataFrame, console: Console) -> None:
-    remarks = notes.loc[~notes["is_warning"], "message"]
-    # A backtest's fits each say the same, but for their figures.
-    remarks = remarks[~remarks.str.replace(r"-?\d[\d.,]*", "", regex=True).duplicated(keep="last")]
-    for message in remarks:
+    for message in notes.loc[~notes["is_warning"], "message"]:
         console.print(plain(message), soft_wrap=True)
     for message in notes.loc[notes["is_warning"], "message"]:
         console.print(plain(f"Warning: {message}", "bold yellow"), soft_wrap=True)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,7 @@ from storage.atomic import PARTIAL_SUFFIX, partial_path
 from storage.tables import Ref, Refs, digest_file
 
 # A table, or a stream of tables of one schema, is saved as NAME.parquet. Bytes are saved as NAME.
-Content = pa.Table | Iterator[pa.Table] | bytes
+Content: TypeAlias = pa.Table | Iterator[pa.Table] | bytes
 Outputs = Mapping[str, Content]
 
 MANIFEST = "manifest.json"

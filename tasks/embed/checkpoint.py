@@ -41,7 +41,7 @@ def _load_tokenizer(folder: Path) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except ImportError as error:
         if JAPANESE_PACKAGES.search(str(error)):
-            raise ImportError("it needs the japanese extra: pip install 'afterbell[japanese]'") from error
+            raise ImportError("it needs the japanese extra: in the checkout, pip install '.[japanese]'") from error
         raise
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise FileNotFoundError("it has no vocabulary, such as vocab.txt or tokenizer.json")

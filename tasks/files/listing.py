@@ -14,6 +14,7 @@ import xxhash
 from storage.errors import DataError
 from storage.tables import digest_file
 from tasks.files import limits
+from tasks.wording import name_some
 
 ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet")
 # Hidden files, Office's locks, what archivers, Windows and Spark leave behind, and a data set's own papers.
@@ -54,11 +55,6 @@ def scan_files(path: Path) -> UserFiles:
         digests = list(pool.map(_digest_or_error, [folder / name for name in names]))
     digest = xxhash.xxh3_128_hexdigest(json.dumps([names, digests, ignored]).encode())
     return UserFiles(folder, tuple(names), tuple(ignored), digest)
-
-
-def name_some(names: list[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def printable(name: str) -> str:

@@ -20,7 +20,7 @@ from storage.schemas.text import NEWS
 from storage.tables import conform
 from tasks.files import limits
 from tasks.files.header import Header, find_news_header
-from tasks.files.listing import UserFiles, name_some
+from tasks.files.listing import UserFiles
 from tasks.files.publication import publication_times
 from tasks.files.reading import (
     UNREADABLE_FILE,
@@ -36,6 +36,7 @@ from tasks.files.reading import (
 )
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.files.subjects import MARKET, Subjects
+from tasks.wording import name_some
 
 NO_TEXT = ("", "nan", "null", "None", "N/A", "#N/A")
 REPEAT_SPAN = pd.Timedelta(days=3)

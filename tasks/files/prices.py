@@ -17,7 +17,7 @@ from storage.schemas.market import MEMBERS, STEADY_BARS
 from tasks.files import limits
 from tasks.files.bars import CLOSE, PriceTable, Series, own_ticker, read_bars
 from tasks.files.header import find_price_header
-from tasks.files.listing import UserFiles, name_some
+from tasks.files.listing import UserFiles
 from tasks.files.reading import (
     UNREADABLE_FILE,
     Finding,
@@ -31,6 +31,7 @@ from tasks.files.reading import (
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
 from tasks.files.vocabulary import FIELDS
+from tasks.wording import name_some
 
 LISTED_ON = datetime(1900, 1, 1)
 DAY_MICROSECONDS = 86_400_000_000

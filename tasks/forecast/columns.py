@@ -4,7 +4,7 @@ import numpy as np
 
 from storage.schemas.forecasts import QUANTILES
 from tasks.forecast.calibration import calibrate, chance_of_rise, normal_deviation
-from tasks.forecast.shrinkage import shrunk_mean
+from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
 from tasks.forecast.views import View
 from tasks.grid import Array
 
@@ -12,7 +12,7 @@ Columns = dict[str, Array]
 
 
 def calibrated_columns(validation: View, live: View, horizon: int) -> Columns:
-    quantiles, volatility = calibrate(validation, live, horizon)
+    quantiles, volatility = calibrate(*with_shrunk_medians(validation, live), horizon)
     mean = shrunk_mean(validation, live, horizon)
     is_ranked = live.has_ranks() & validation.has_ranks().any()
     return {

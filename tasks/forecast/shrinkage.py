@@ -1,12 +1,16 @@
-"""Shrinks the expected return toward zero, by how well it did on validation."""
+"""Shrinks the expected return and the median toward no view, by how well they did on validation."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from tasks.forecast.calibration import LEVELS, MEDIAN
 from tasks.forecast.views import View
 from tasks.grid import Array
 
 # No part of the mean is kept until its slope on validation is this many standard errors above zero.
 MIN_T_STATISTIC = 1.5
+MEDIAN_SHARES = np.linspace(0, 1, 5)
 
 
 def shrunk_mean(validation: View, live: View, horizon: int) -> Array:
@@ -15,6 +19,22 @@ def shrunk_mean(validation: View, live: View, horizon: int) -> Array:
     for seen, part in zip(_parts(validation), _parts(live), strict=True):
         mean += _trusted_share(validation, seen, horizon) * part
     return mean
+
+
+def with_shrunk_medians(validation: View, live: View) -> tuple[View, View]:
+    """Keep the share of each ticker's distance from the day's mean median that gave validation the least loss."""
+
+    def shifted(view: View, share: float) -> View:
+        median, outputs = view.quantiles[:, MEDIAN], view.outputs.copy()
+        outputs[:, : len(LEVELS)] -= ((1 - share) * (median - view.day_mean(median)))[:, None]
+        return replace(view, outputs=outputs)
+
+    def pinball(share: float) -> float:
+        errors = validation.realized[:, None] - shifted(validation, share).quantiles
+        return float(np.nansum(errors * (LEVELS - (errors < 0))))
+
+    best = min(MEDIAN_SHARES, key=pinball)
+    return shifted(validation, best), shifted(live, best)
 
 
 def _parts(view: View) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import pandas as pd
 from storage.members import members_on
 from storage.tables import Ref
 from tasks.prices.replies import INVALID_SYMBOL, UNKNOWN_SYMBOL
+from tasks.wording import name_some
 
 # A ticker that leaves the universe is followed a while longer, so that its last forecasts can be scored.
 FOLLOW_LEAVERS = pd.Timedelta(days=45)
@@ -77,10 +78,6 @@ class Coverage:
         ]
         lack = f"{len(causes):,} of {self.expected_count:,} members have no price for {self.as_of:%Y-%m-%d}"
         return f"{lack}: {'; '.join(commonest)}."
-
-
-def name_some(tickers: list[str]) -> str:
-    return ", ".join(tickers[:3]) + (f" and {len(tickers) - 3:,} more" if len(tickers) > 3 else "")
 
 
 def _shows_halt(holdings: pd.DataFrame, as_of: pd.Timestamp) -> pd.Series:

@@ -13,11 +13,12 @@ from storage.schemas.market import QUALITY
 from storage.schemas.stores import HOLDINGS, OUTCOMES
 from storage.tables import Ref, conform
 from tasks.prices.batch import Batch
-from tasks.prices.coverage import Coverage, name_some
+from tasks.prices.coverage import Coverage
 from tasks.prices.gather import Gathering, late_corrections, undo
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span
 from tasks.stage import stage
+from tasks.wording import name_some
 
 
 @stage("survey prices", is_volatile=True)

@@ -1,7 +1,5 @@
 """Everything that the page shows: what its templates write, and the `data` that its script draws."""
 
-import re
-
 import pandas as pd
 
 from storage.tables import Ref, Refs
@@ -60,14 +58,9 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "target": targets[0],
         "verdict": verdict,
         "warnings": notes.loc[notes["is_warning"], "message"].tolist(),
-        "notes": _latest_of_each_kind(notes.loc[~notes["is_warning"], "message"]),
+        "notes": notes.loc[~notes["is_warning"], "message"].tolist(),
         "findings": group_findings(tables["skipped"], tables["quality"], evidence["live"].get("missed")),
     }
-
-
-def _latest_of_each_kind(notes: pd.Series) -> list[str]:
-    """Every fit of a backtest leaves the same notes, with other figures."""
-    return list({re.sub(r"-?\d[\d.,]*", "", note): note for note in notes}.values())
 
 
 def _later_closes(sessions: Ref, day: pd.Timestamp) -> list[int]:

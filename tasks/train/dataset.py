@@ -70,9 +70,12 @@ class Dataset:
         return self.outcomes(self.settled_returns)
 
     @cached_property
-    def label_ranks(self) -> Array:
-        ranks = (_quieten(day_ranks(self.by_session(labels)), self.split.training_end) for labels in self.labels.T)
-        return np.column_stack([cells.T.ravel().astype(np.float32) for cells in ranks])
+    def _ranks(self) -> list[Array]:
+        return [day_ranks(self.by_session(labels)).astype(np.float32) for labels in self.labels.T]
+
+    def label_ranks(self, training_end: int) -> Array:
+        ranks = (_quieten(cells.copy(), training_end) for cells in self._ranks)
+        return np.column_stack([cells.T.ravel() for cells in ranks])
 
     def labelled(self, cells: Array) -> Array:
         kept: Array = cells[~np.isnan(self.labels[cells]).all(axis=1)]

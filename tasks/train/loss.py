@@ -11,7 +11,7 @@ from tasks.train.dataset import Dataset
 MEAN_CLIP = 4.0
 MEAN_WEIGHT = 0.1
 RANK_WEIGHT = 1.0
-QUANTILE_WEIGHT = 2.0
+QUANTILE_WEIGHT = 4.0
 NEARBY_SESSIONS = 5
 
 
@@ -22,10 +22,10 @@ class Loss:
     spread that the quantiles must cover, and leaves nothing to gain from knowing the date.
     """
 
-    def __init__(self, data: Dataset, device: torch.device) -> None:
+    def __init__(self, data: Dataset, training_end: int, device: torch.device) -> None:
         self.labels = torch.from_numpy(data.labels / data.units(slice(None))).to(device)
-        self.ranks = torch.from_numpy(data.label_ranks).to(device)
-        self.sessions, self.training_end = len(data.dates), data.split.training_end
+        self.ranks = torch.from_numpy(data.label_ranks(training_end)).to(device)
+        self.sessions, self.training_end = len(data.dates), training_end
         ranked = self.labels.clamp(-MEAN_CLIP, MEAN_CLIP).where(~self.ranks.isnan(), torch.nan)
         market = ranked.unflatten(0, (-1, self.sessions)).nanmean(dim=0)
         self.market = (market - market[: self.training_end].nanmean(dim=0)).nan_to_num()

@@ -14,6 +14,8 @@ class Fitted:
     weights: Weights
     # Step, training loss and validation loss.
     curve: list[tuple[int, float, float]] = field(default_factory=list)
+    # From before the model saw the validation span, if it went on to learn from that.
+    held_out_weights: Weights | None = None
 
 
 class Model(Protocol):

@@ -45,7 +45,9 @@ def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) 
         cells = data.cells(start=data.split.validation_start)
         chosen = np.random.default_rng(seed).permutation(np.unique(cells // len(data.dates)))[:MAX_VALIDATION_TICKERS]
         cells = cells[np.isin(cells // len(data.dates), chosen)]
-        validation = _validation_table(data, cells, model.predict(fitted.weights, data, cells))
+        validation = _validation_table(
+            data, cells, model.predict(fitted.held_out_weights or fitted.weights, data, cells)
+        )
     curve = [dict(zip(CURVES.names, (spec.name, *point), strict=True)) for point in fitted.curve]
     return {
         WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in fitted.weights.items()}),

@@ -1,36 +1,28 @@
-"""The one training loop, and prediction, for every architecture."""
+"""How every architecture is fitted, and how it predicts."""
 
-import copy
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from storage.errors import SettingsError
 from tasks.grid import Array
-from tasks.progress import progress
+from tasks.progress import Advance, progress
 from tasks.train.batches import Windows
 from tasks.train.dataset import Dataset
+from tasks.train.learner import Learner, load_weights, outputs_for
 from tasks.train.loss import Loss
 from tasks.train.model import Fitted, Weights
 from tasks.train.networks import Network
 from tasks.train.settings import NetworkSettings
 
-OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adamw": partial(torch.optim.AdamW, fused=True),
-    "adam": partial(torch.optim.Adam, fused=True),
-    "rmsprop": torch.optim.RMSprop,
-    "sgd": partial(torch.optim.SGD, momentum=0.9),
-}
 CHECKS = 12
 PATIENCE = 4
 WARM_UP_SHARE = 0.05
-MIN_STEPS = 120
 MAX_VALIDATION_ROWS = 60_000
-PREDICTION_BATCH = 2048
+# Catching up: its steps and its learning rate as shares of the training's.
+CATCH_UP_SHARE = 0.5
+CATCH_UP_RATE = 0.5
 
 
 class NeuralModel:
@@ -38,62 +30,53 @@ class NeuralModel:
         self.architecture, self.settings = architecture, settings
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
-        settings, device = self.settings, choose_device(self.settings.device)
-        windows, loss = Windows(data, settings.window, device), Loss(data, device)
-        generator = torch.Generator(device).manual_seed(seed)
-        network = self._network(data, windows).to(device)
-        network.reset(generator)
-        # An average of the latest weights forecasts better than any one step's.
-        average = copy.deepcopy(network).eval().requires_grad_(False)
-        parameters, averaged = list[Tensor](network.parameters()), list[Tensor](average.parameters())
-        optimizer = OPTIMIZERS[settings.optimizer](parameters, weight_decay=settings.weight_decay)
+        """Train up to the validation span, stop where that is forecast best, then catch up on it if it pays."""
+        device = choose_device(self.settings.device)
+        windows = Windows(data, self.settings.window, device)
+        learner = Learner(self._network(data, windows).to(device), windows, self.settings, seed)
+        training = data.labelled(data.cells(end=data.split.training_end))
+        recent = data.labelled(data.cells(start=data.split.validation_start))
 
-        training = torch.from_numpy(data.labelled(data.cells(end=data.split.training_end))).to(device)
-        validation = data.labelled(data.cells(start=data.split.validation_start))
-        validation = np.sort(np.random.default_rng(0).permutation(validation)[:MAX_VALIDATION_ROWS])
-        checked = torch.from_numpy(validation).to(device)
-        scored = settings.window if settings.many_to_many and network.reader.is_causal else 1
-        batch = max(min(settings.batch_size, len(training) // 4) // scored, 1)
-        steps = min(settings.steps, max(settings.epochs * len(training) // (batch * scored), MIN_STEPS))
-        interval = math.ceil(steps / CHECKS)
-
-        fitted, best_loss, best_step = Fitted(_weights(average)), math.inf, 0
-        running = torch.zeros((), device=device)
+        steps = learner.steps_for(len(training))
         with progress(f"train {self.architecture}", steps) as advance:
-            for step in range(1, steps + 1):
-                ends = training[torch.randint(len(training), (batch,), generator=generator, device=device)]
-                cells = windows.cells_in(ends)
-                value = loss(network(*windows.inputs(cells, scored)), cells[:, -scored:].flatten(), generator)
-                optimizer.zero_grad()
-                value.backward()
-                torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=device.type != "mps")
-                optimizer.param_groups[0]["lr"] = settings.learning_rate * _schedule(step / steps)
-                optimizer.step()
-                with torch.no_grad():
-                    torch._foreach_lerp_(averaged, parameters, max(1 / interval, 4 / (step + 3)))
-                    running += value
-                if step % interval and step < steps:
-                    continue
+            loss = Loss(data, data.split.training_end, device)
+            checked = np.sort(np.random.default_rng(seed).permutation(recent)[:MAX_VALIDATION_ROWS])
+            fitted, best_step = self._stop_early(learner, loss, training, checked, steps, advance)
 
-                done = (step - 1) % interval + 1
-                validation_loss = loss(_outputs(average, windows, checked), checked).item()
-                fitted.curve.append((step, running.item() / done, validation_loss))
-                running.zero_()
-                advance(done)
-                if validation_loss < best_loss:
-                    fitted.weights, best_loss, best_step = _weights(average), validation_loss, step
-                elif step - best_step >= PATIENCE * interval:
-                    break
+        if best_step <= steps / 2:
+            # It had already begun to learn noise, so more steps would only add to that.
+            return fitted
+        learner.restart_from(fitted.weights)
+        cells, steps = data.labelled(data.cells()), math.ceil(CATCH_UP_SHARE * best_step)
+        rates = [CATCH_UP_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
+        learner.learn(Loss(data, len(data.dates), device), torch.from_numpy(cells).to(device), rates)
+        return Fitted(learner.weights(), fitted.curve, held_out_weights=fitted.weights)
+
+    def _stop_early(
+        self, learner: Learner, loss: Loss, training: Array, validation: Array, steps: int, advance: Advance
+    ) -> tuple[Fitted, int]:
+        seen, unseen = (torch.from_numpy(cells).to(learner.device) for cells in (training, validation))
+        fitted, best_loss, best_step, interval = Fitted({}), math.inf, 0, math.ceil(steps / CHECKS)
+        for done in range(0, steps, interval):
+            step = min(done + interval, steps)
+            training_loss = learner.learn(loss, seen, [_schedule(each / steps) for each in range(done + 1, step + 1)])
+            validation_loss = loss(outputs_for(learner.average, learner.windows, unseen), unseen).item()
+            fitted.curve.append((step, training_loss, validation_loss))
+            advance(step - done)
+            if validation_loss < best_loss:
+                fitted.weights, best_loss, best_step = learner.weights(), validation_loss, step
+            elif step - best_step >= PATIENCE * interval:
+                break
         if not best_step:
             raise SettingsError(f"Training {self.architecture} diverged: lower train.learning_rate.")
-        return fitted
+        return fitted, best_step
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         device = choose_device(self.settings.device)
         windows = Windows(data, self.settings.window, device)
         network = self._network(data, windows).eval()
-        network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-        outputs: Array = _outputs(network.to(device), windows, torch.from_numpy(cells).to(device)).cpu().numpy()
+        load_weights(network, weights)
+        outputs: Array = outputs_for(network.to(device), windows, torch.from_numpy(cells).to(device)).cpu().numpy()
         outputs[:, :, :-1] *= data.units(cells)[:, :, None]
         return outputs
 
@@ -115,12 +98,3 @@ def choose_device(name: str) -> torch.device:
 
 def _schedule(share_done: float) -> float:
     return min(share_done / WARM_UP_SHARE, 0.55 + 0.45 * math.cos(math.pi * share_done))
-
-
-@torch.no_grad()
-def _outputs(network: Network, windows: Windows, cells: Tensor) -> Tensor:
-    return torch.cat([network(*windows.inputs(windows.cells_in(ends))) for ends in cells.split(PREDICTION_BATCH)])
-
-
-def _weights(network: Network) -> Weights:
-    return {name: values.cpu().numpy().copy() for name, values in network.state_dict().items()}

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from tasks.forecast.calibration import LEVELS, calibrate, chance_of_rise
-from tasks.forecast.shrinkage import shrunk_mean
+from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
 from tasks.forecast.views import View
 
 
@@ -47,3 +47,12 @@ def test_the_mean_keeps_the_share_that_validation_bore_out(true_signal, kept):
     live = view(5, 1, claimed_signal=0.2)
     mean = shrunk_mean(view(200, 0, claimed_signal=0.2, true_signal=true_signal), live, horizon=1)
     assert mean.std() / live.mean.std() == pytest.approx(kept, abs=0.07)
+
+
+@pytest.mark.parametrize(("true_signal", "kept"), [(0.0, 0), (0.2, 0.5), (0.4, 1)])
+def test_so_does_the_median(true_signal, kept):
+    validation = view(200, 0, true_signal=true_signal)
+    validation.outputs[:, :7] += 0.4 * validation.score[:, None]
+    quantiles = with_shrunk_medians(validation, validation)[1].quantiles
+    assert quantiles[:, 3].std() == pytest.approx(0.4 * kept, abs=0.05)
+    np.testing.assert_allclose(np.diff(quantiles), np.diff(validation.quantiles))

@@ -1,3 +1,4 @@
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -68,6 +69,16 @@ def test_validation_labels_decide_only_when_to_stop(data):
     one, other = (model.fit(version, 0).curve for version in (data, replace(data, settled_returns=scrambled)))
     assert [point[1] for point in one[:5]] == [point[1] for point in other[:5]]
     assert one[0][2] != other[0][2]
+
+
+def test_validation_outputs_come_from_weights_that_never_learned_from_validation(cache, features, data):
+    settings = NetworkSettings(**QUICK | {"steps": 36})
+    model = NeuralModel("mlp", settings)
+    fitted = model.fit(data, zlib.crc32(b"0 mlp"))
+    assert not np.array_equal(fitted.weights["output.weight"], fitted.held_out_weights["output.weight"])
+    refs, _ = train_model.execute(cache, features, ModelSpec("mlp", settings, True), [1, 3], 0)
+    expected = model.predict(fitted.held_out_weights, data, data.cells(data.split.validation_start))
+    np.testing.assert_array_equal(refs["validation"].read().query("horizon == 1")["score"], expected[:, 0, -1])
 
 
 def test_models_that_train_at_once_give_what_each_gives_alone(data):
