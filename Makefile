@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: install demo test lint bench docs/settings.md
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/afterbell demo
+
+test: install
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadscope
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.pipeline $(BENCH)
+
+docs/settings.md: install
+	$(BIN)/python -c "from flows.settings_file import settings_page; print(settings_page(), end='')" > $@

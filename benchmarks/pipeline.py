@@ -1,0 +1,155 @@
+"""Times every command and stage as a user calls them, with peak memory.
+
+    python -m benchmarks.pipeline                      # simulated markets of 10, 500 and 3,500 tickers
+    python -m benchmarks.pipeline 500x2500 5000x2500   # tickers x sessions
+    python -m benchmarks.pipeline us=FOLDER jp=FOLDER  # a preset on your own files, one for each ticker
+
+A cold run sees all but the last session, which the next night then adds. Memory is summed over the command's processes.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import exchange_calendars
+import httpx
+import pandas as pd
+import psutil
+
+from flows.simulation import Simulation, write_market
+
+PROGRAMS = Path(sys.executable).parent
+NAME = "bench"
+LAST_DAY = "2024-12-24"
+
+
+@dataclass
+class Bench:
+    home: Path
+    # Of the latest command: the time, and the memory then.
+    samples: list[tuple[float, float]]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        path = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+        return os.environ | {"AFTERBELL_HOME": str(self.home), "PATH": path, "BROWSER": "true"}
+
+    def time(self, label: str, command: str, also: psutil.Process | None = None) -> None:
+        start, self.samples = time.time(), []
+        with tempfile.TemporaryFile("w+") as log:
+            process = psutil.Popen(["sh", "-c", command], env=self.variables, stdout=log, stderr=log)
+            while process.poll() is None:
+                self.samples.append((time.time(), _gigabytes(also or process)))
+                time.sleep(0.1)
+            log.seek(0)
+            if process.returncode:
+                sys.exit(f"{command} failed:\n{log.read()}")
+        print(f"  {label:36}{time.time() - start:8.1f} s{max(gb for _, gb in self.samples):7.2f} GB", flush=True)
+
+    @contextmanager
+    def up(self) -> Iterator[tuple[psutil.Process, Callable[..., list[dict]]]]:
+        command = ["afterbell", "up", NAME, "--port", "0"]
+        with psutil.Popen(command, env=self.variables, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                banner = ""
+                while "Ctrl-C" not in banner:
+                    banner += next(process.stdout)
+                address = next(word for word in banner.split() if word.startswith("http://")).rstrip(",./")
+                password = tuple((self.home / ".prefect" / "password").read_text().split(":"))
+                with httpx.Client(base_url=f"{address}/api", auth=password, timeout=60) as client:
+                    token = client.get("/csrf-token", params={"client": NAME}).json()["token"]
+                    client.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": NAME})
+                    yield process, lambda path, **body: client.post(path, json=body).raise_for_status().json()
+            finally:
+                process.terminate()
+
+
+def _gigabytes(process: psutil.Process) -> float:
+    total = 0
+    with suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.Error):
+                total += member.memory_info().rss
+    return total / 1e9
+
+
+def lay_out(case: str, folder: Path) -> str:
+    """Put the case's prices in folder/prices, and name its market."""
+    market, is_real, source = case.partition("=")
+    if is_real:
+        shutil.copytree(source, folder / "prices", copy_function=shutil.copyfile)
+        return market
+    tickers, _, sessions = case.partition("x")
+    days = exchange_calendars.get_calendar("XNYS", "1995-01-01", LAST_DAY).sessions[-int(sessions or 1600) :]
+    bars, news = Simulation(tickers_per_cluster=-(-int(tickers) // 4), news_share=0, has_outlier=False).make(days)
+    write_market(folder, bars[bars["ticker"].isin(bars["ticker"].unique()[: int(tickers)])], news)
+    return "us"
+
+
+def hold_back_last_session(prices: Path) -> Callable[[], None]:
+    whole = {path: path.read_bytes() for path in prices.iterdir()}
+    for path, content in whole.items():
+        path.write_bytes(content.rstrip().rpartition(b"\n")[0] + b"\n" if content.count(b"\n") > 5 else content)
+    return lambda: [path.write_bytes(content) for path, content in whole.items()]
+
+
+def print_stages(post: Callable[..., list[dict]], nights: dict[str, list[tuple[float, float]]]) -> None:
+    runs = post("/flow_runs/filter", sort="START_TIME_ASC")
+    for run, (label, samples) in zip(runs, nights.items(), strict=False):
+        spans = defaultdict(list)
+        for task in post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}}, sort="EXPECTED_START_TIME_ASC"):
+            stage = "train" if task["name"].startswith("train") else task["name"]
+            spans[stage] += [pd.Timestamp(task[edge]).timestamp() for edge in ("start_time", "end_time")]
+        print(f"  stages of the {label} (the flow took {run['total_run_time']:.1f} s):")
+        for stage, times in spans.items():
+            peak = max((gb for at, gb in samples if min(times) - 0.2 <= at <= max(times) + 0.2), default=0)
+            print(f"    {stage:34}{max(times) - min(times):8.1f} s{peak:7.2f} GB")
+
+
+def measure(case: str, bench: Bench, is_brief: bool) -> None:
+    folder = bench.home / NAME
+    market = lay_out(case, folder)
+    (folder / "afterbell.toml").write_text(f'market = "{market}"\nprices = "prices"\n[schedule]\ncron = ""\n')
+    add_last_session, nights = hold_back_last_session(folder / "prices"), {}
+    for label in ("cold run", "next night", "rerun with nothing new"):
+        bench.time(label, f"afterbell run {NAME}")
+        nights[label] = bench.samples
+        if label == "cold run":
+            add_last_session()
+    if not is_brief:
+        start = pd.read_parquet(folder / "latest.parquet")["as_of"].iloc[0] - pd.DateOffset(months=6)
+        bench.time("backtest, six months, one fit", f"afterbell backtest {NAME} --start {start:%F} --refit never")
+        bench.time("check", f"afterbell check '{folder / 'prices'}' --market {market}")
+        for command in (f"show {NAME}", f"report {NAME}", "init other", "--help"):
+            bench.time(command.split()[0], f"afterbell {command}")
+    with bench.up() as (process, post):
+        trigger = f'eval "$(afterbell env)"; prefect deployment run nightly/{NAME} --watch --watch-interval 1'
+        bench.time("deployment, nothing new", trigger, process)
+        if not is_brief:
+            shutil.rmtree(folder / "cache")
+            bench.time("deployment, cold", trigger, process)
+        print_stages(post, nights)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=["10", "500", "3500"])
+    parser.add_argument("--brief", action="store_true", help="only the three nights")
+    arguments = parser.parse_args()
+    for case in arguments.cases:
+        print(case)
+        with tempfile.TemporaryDirectory() as home:
+            measure(case, Bench(Path(home), []), arguments.brief)
+
+
+if __name__ == "__main__":
+    main()
