@@ -49,7 +49,7 @@ class Bench:
             process = psutil.Popen(["sh", "-c", command], env=self.variables, stdout=log, stderr=log)
             while process.poll() is None:
                 self.samples.append((time.time(), _gigabytes(also or process)))
-                time.sleep(0.1)
+                time.sleep(0.2)
             log.seek(0)
             if process.returncode:
                 sys.exit(f"{command} failed:\n{log.read()}")
@@ -58,7 +58,9 @@ class Bench:
     @contextmanager
     def up(self) -> Iterator[tuple[psutil.Process, Callable[..., list[dict]]]]:
         command = ["afterbell", "up", NAME, "--port", "0"]
-        with psutil.Popen(command, env=self.variables, stdout=subprocess.PIPE, text=True) as process:
+        with psutil.Popen(
+            command, env=self.variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as process:
             try:
                 banner = ""
                 while "Ctrl-C" not in banner:

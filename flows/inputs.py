@@ -1,6 +1,7 @@
 """The graph's first stages: from files or providers to the panel and the embedded text."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -101,7 +102,7 @@ def _news(run: Run, sessions: Ref, members: Ref, is_fetching: bool) -> Ref | Non
         files, zone = scan_files(Path(config.news)), exchange_timezone(sessions)
         found.append(run.runner.run(read_news, files, members, zone, config.columns, config.files)["news"])
     if config.feeds.is_on and is_fetching:
-        found.append(live.fetch_news(run.runner, folder, members, config.feeds, run.now)["news"])
+        found.append(live.fetch_news(run.runner, folder, members, config.feeds, datetime.now(UTC))["news"])
     elif config.feeds.is_on:
         found.append(live.stored_news(run.runner, folder)["news"])
     found = [news for news in found if news.rows]

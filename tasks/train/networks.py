@@ -27,8 +27,11 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.share):
             return values
-        is_kept = torch.rand(values.shape, generator=self.generator, device=values.device) >= self.share
-        return values * is_kept / (1 - self.share)
+        # Drawing is the dear part on a CPU, so each draw is cut into eight bytes.
+        draws = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device)
+        lots = draws.random_(-(2**63), None, generator=self.generator).view(torch.uint8)[: values.numel()]
+        dropped = int(256 * self.share)
+        return values * (lots.view(values.shape).float() - (dropped - 1)).clamp_(0, 1).mul_(256 / (256 - dropped))
 
 
 def dense(inputs: int, width: int, depth: int, settings: NetworkSettings) -> nn.Sequential:

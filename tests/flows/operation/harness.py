@@ -114,10 +114,16 @@ class Up:
         self.password = (shell.home / ".prefect" / "password").read_text()
 
     def post(self, path, **body):
+        """503 is the server's word that SQLite was busy, on which Prefect's own client tries again too."""
+        [response] = eventually(lambda: [sent] if (sent := self._send(path, body)).status_code != 503 else None)
+        return response.raise_for_status().json()
+
+    def _send(self, path, body):
         with httpx.Client(base_url=f"{self.address}/api", auth=tuple(self.password.split(":")), timeout=60) as client:
-            token = client.get("/csrf-token", params={"client": "tests"}).json()["token"]
-            headers = {"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "tests"}
-            return client.post(path, json=body, headers=headers).raise_for_status().json()
+            if (token := client.get("/csrf-token", params={"client": "tests"})).is_error:
+                return token
+            headers = {"Prefect-Csrf-Token": token.json()["token"], "Prefect-Csrf-Client": "tests"}
+            return client.post(path, json=body, headers=headers)
 
     def deployments(self):
         return {deployment["name"]: deployment for deployment in self.post("/deployments/filter")}

@@ -217,5 +217,5 @@ def test_a_japanese_model_splits_words_with_mecab(tmp_path):
 @pytest.mark.parametrize("package", ["fugashi", "ipadic"])
 def test_a_japanese_model_without_its_packages_names_the_extra(tmp_path, monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(TextModelError, match=r"afterbell\[japanese\]"):
+    with pytest.raises(TextModelError, match=r"pip install .\.\[japanese\]"):
         load(save_japanese(tmp_path))

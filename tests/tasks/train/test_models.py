@@ -15,7 +15,7 @@ from tasks.train.arma import Arma
 from tasks.train.baselines import Ewma, Har, Reversal, Ridge
 from tasks.train.batches import Windows
 from tasks.train.dataset import load_dataset
-from tasks.train.networks import ARCHITECTURES, Network
+from tasks.train.networks import ARCHITECTURES, Dropout, Network
 from tasks.train.settings import NetworkSettings
 from tasks.train.task import WEIGHTS, ModelSpec, train_model
 from tasks.train.trainer import NeuralModel
@@ -103,6 +103,12 @@ def test_an_output_inside_the_window_sees_no_later_session(architecture):
 def test_a_network_that_reads_the_whole_window_cant_be_scored_inside_it(architecture):
     with pytest.raises(ValueError, match="one-way"):
         Network(architecture, 3, 2, 1, NetworkSettings())(torch.zeros(1, 10, 3), torch.zeros(1, 10, 2))
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    values = Dropout(0.25)(torch.ones(301, 333))
+    assert (values == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert values.unique().tolist() == pytest.approx([0, 4 / 3])
 
 
 def test_a_window_never_reaches_into_another_ticker(data):
