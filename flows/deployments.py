@@ -68,7 +68,7 @@ def deploy(home: Path, schedules: Schedules) -> None:
 def _work_pool() -> WorkPoolCreate:
     template = ProcessWorker.get_default_base_job_template()
     variables = template["variables"]["properties"]
-    # With a command given, the worker starts a run at once, with no helper process to prepare its code.
+    # With a command given, the worker starts a run at once, with no extra process to prepare its code.
     variables["command"]["default"] = shlex.join([sys.executable, "-m", "prefect.engine"])
     # A run prints through its worker, and would die of a broken pipe at its first line after a worker was killed.
     variables["env"]["default"] = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR"}

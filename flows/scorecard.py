@@ -104,9 +104,9 @@ def outcome_table(recent: pd.DataFrame) -> Table:
             plain(row["ticker"]),
             f"{row['as_of']:%Y-%m-%d}",
             str(row["horizon"]),
-            _number(row["expected_return"], "+.2%"),
+            _number(row["expected_return"], "+z.2%"),
             _range(row),
-            _number(row["realised_return"], "+.2%"),
+            _number(row["realised_return"], "+z.2%"),
             "yes" if row["q10"] <= row["realised_return"] <= row["q90"] else "no",
         )
     return table
@@ -152,7 +152,7 @@ def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[st
         "Days": str(row["horizon"]),
         "Close": _price(row["close"], row["close"]),
         "Forecast": _price(row["predicted_close"], row["close"]),
-        "Return": _number(row["expected_return"], "+.2%"),
+        "Return": _number(row["expected_return"], "+z.2%"),
         "80% range": _range(row),
         "Up": _number(row["prob_up"], ".0%"),
         # With too few tickers to rank, the score only repeats the return.
@@ -161,7 +161,7 @@ def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[st
 
 
 def _range(row: Mapping[Any, Any]) -> str:
-    return f"{_number(row['q10'], '+.1%')} {_number(row['q90'], '+.1%')}"
+    return f"{_number(row['q10'], '+z.1%')} {_number(row['q90'], '+z.1%')}"
 
 
 def _price(value: float, close: float) -> str:
