@@ -36,7 +36,9 @@ def gain_t_statistic(
         errors: Array = labels[validation] - unseen[:, :width] @ np.linalg.solve(gram[:width, :width], moments[:width])
         return errors**2
 
-    gains = squared_errors(1 + len(base)) - squared_errors(len(gram))
+    # Fitted on a few wild days, the base can be far worse than forecasting nothing, and then anything improves on it.
+    rival = min(squared_errors(1 + len(base)), labels[validation] ** 2, key=np.sum)
+    gains = rival - squared_errors(len(gram))
     # A day's rows move together, so each day is one observation.
     daily = np.bincount(np.unique(days[validation], return_inverse=True)[1], gains)
     return float(daily.mean() / (daily.std(ddof=1) + 1e-12) * np.sqrt(len(daily)))
