@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from tasks.cluster.warping import Warping
 
 DBA_ROUNDS = 30
+# Longer series creep on for most of a fit's time. They stop at these shares, of the inertia and of a cluster's cost.
+LONGEST_FITTED_IN_FULL = 256
+LEAST_GAIN, LEAST_DBA_GAIN = 3e-4, 1e-3
 
 
 class FastTimeSeriesKMeans(TimeSeriesKMeans):
@@ -33,6 +36,8 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
     - An empty cluster restarts at the series farthest from its centre. With fewer distinct series than clusters, the
       spare clusters stay empty. Either way `labels_` is set.
     - Soft-DTW is seeded by plain DTW. It is negative between close series, so its square would favour them as seeds.
+    - A DTW fit ends by polishing its centres, which usually lowers the inertia by a few percent, and never raises it.
+    - Series of over 256 points also stop once a round changes the inertia by under 0.03%.
     - `max_iter_barycenter` also bounds DBA's 30 rounds.
     - NaN anywhere but at a series' end is an error.
 
@@ -61,8 +66,10 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
                 advance(1)
                 if self.verbose:
                     print(f"Round {self._iter}: inertia {self.inertia_:.3f}")
-                if abs(before - self.inertia_) < self.tol:
+                if abs(before - self.inertia_) < max(self.tol, LEAST_GAIN * before * self._is_long(X)):
                     break
+            if self._iter and self.metric == "dtw" and self._has_kernels(X):
+                self._polish(X)
             advance(self.max_iter - self._iter)
         return self
 
@@ -131,7 +138,17 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
             if warping.gamma:
                 centres[:] = warping.soft_averaged(centres, self.labels_, self.max_iter_barycenter)
             else:
-                centres[:] = warping.averaged(centres, self.labels_, min(self.max_iter_barycenter, DBA_ROUNDS))
+                rounds = min(self.max_iter_barycenter, DBA_ROUNDS)
+                centres[:] = warping.averaged(centres, self.labels_, rounds, LEAST_DBA_GAIN * self._is_long(X))
+
+    def _polish(self, X: Array) -> None:
+        """Rounding can send a fit to a worse local minimum than tslearn's. This more than makes up for it."""
+        before = self.cluster_centers_, self.labels_, self.inertia_
+        with self._warping(X) as warping:
+            self.cluster_centers_ = warping.polished(self.cluster_centers_[:, :, 0], self.labels_)[:, :, None]
+        self._assign(X)
+        if self.inertia_ >= before[-1]:
+            self.cluster_centers_, self.labels_, self.inertia_ = before
 
     def _update_with_tslearn(self, X: Array) -> None:
         """It can't average an empty cluster, so it is shown the others only."""
@@ -149,6 +166,9 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
         known = {"global_constraint", "sakoe_chiba_radius"} | ({"gamma"} if self.metric == "softdtw" else set())
         is_known = given.keys() <= known and given.get("global_constraint", "sakoe_chiba") == "sakoe_chiba"
         return self.metric in ("dtw", "softdtw") and X.shape[2] == 1 and is_known
+
+    def _is_long(self, X: Array) -> bool:
+        return self._has_kernels(X) and X.shape[1] > LONGEST_FITTED_IN_FULL
 
     @contextmanager
     def _warping(self, X: Array) -> Iterator["Warping"]:

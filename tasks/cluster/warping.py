@@ -11,6 +11,7 @@ from math import ceil, log
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
 from tasks.cluster.kernels import add_alignments, add_gradients, find_costs
@@ -21,6 +22,8 @@ from tasks.grid import Array
 # tslearn's stopping rules for a barycentre.
 DBA_TOLERANCE = 1e-5
 SOFT_TOLERANCE = 1e-3
+# Each is a multiple of the way from a centre to the means of what is matched to it.
+POLISHING_STEPS = (2,) * 8 + (1,) * 2
 
 CELLS_PER_PIECE = 40_000_000
 SOFT_CELL_COST = 10
@@ -57,26 +60,43 @@ class Warping:
             costs[:, lengths == length] = self._exact_costs(whole, 0 if only_to_rank else DOUBTFUL_SOFT_SHARE)
         return costs
 
-    def averaged(self, centres: Array, labels: Array, rounds: int) -> Array:
-        """Petitjean's DBA from these centres. The clusters share each round, which keeps the lanes full."""
-        centres, sizes = centres.copy(), np.bincount(labels, minlength=len(centres))
-        pairs = np.column_stack([np.arange(len(labels)), labels])
-        moving, costs = np.flatnonzero(sizes), np.full(len(centres), np.inf)
+    def averaged(self, centres: Array, labels: Array, rounds: int, least_gain: float = 0) -> Array:
+        """Petitjean's DBA from these centres, until a round gains under that share of the cost.
+
+        The clusters share each round, which keeps the lanes full.
+        """
+        centres, moving, costs = centres.copy(), np.unique(labels), np.full(len(centres), np.inf)
+        for _ in range(rounds):
+            before = costs[moving]
+            centres[moving], costs[moving] = self._matched_means(centres, labels, moving)
+            moving = moving[before - costs[moving] >= np.maximum(DBA_TOLERANCE, least_gain * costs[moving])]
+            if not len(moving):
+                break
+        return centres
+
+    def polished(self, centres: Array, labels: Array) -> Array:
+        """Centres that are usually better than those at which DBA has stuck.
+
+        Blurring frees the paths. A step to twice as far as the means can't raise the cost, and keeps them moving.
+        """
+        centres, used = centres.copy(), np.unique(labels)
+        centres[used] = gaussian_filter1d(centres[used], 1, mode="nearest")
+        for reach in POLISHING_STEPS:
+            centres[used] += reach * (self._matched_means(centres, labels, used)[0] - centres[used])
+        return centres
+
+    def _matched_means(self, centres: Array, labels: Array, clusters: Array) -> tuple[Array, Array]:
+        """For those clusters: the mean of the points matched to each of the centre's, and the members' mean cost."""
 
         def align(plan: Plan, piece: Array, dtype: Any) -> Array:
             totals = np.zeros((*centres.shape, 3))
             add_alignments(plan, self.series, centres, piece, dtype, totals)
             return totals
 
-        for _ in range(rounds):
-            results = self._map(align, centres, pairs[np.isin(labels, moving)], np.float32)
-            counts, sums, gaps = np.moveaxis(reduce(np.add, (totals for _, totals in results))[moving], 2, 0)
-            centres[moving] = sums / counts
-            before, costs[moving] = costs[moving], gaps.sum(axis=1) / sizes[moving]
-            moving = moving[before - costs[moving] >= DBA_TOLERANCE]
-            if not len(moving):
-                break
-        return centres
+        members = np.flatnonzero(np.isin(labels, clusters))
+        results = self._map(align, centres, np.column_stack([members, labels[members]]), np.float32)
+        counts, sums, gaps = np.moveaxis(reduce(np.add, (totals for _, totals in results))[clusters], 2, 0)
+        return sums / counts, gaps.sum(axis=1) / np.bincount(labels)[clusters]
 
     def soft_averaged(self, centres: Array, labels: Array, steps: int) -> Array:
         """The soft-DTW barycentres that L-BFGS reaches from these centres."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from tasks.cluster import warping
+from tasks.cluster import kmeans, warping
 from tasks.cluster.kmeans import FastTimeSeriesKMeans, TimeSeriesKMeans
 from tasks.progress import watched_by
 
@@ -23,6 +23,11 @@ def both(series, **params):
     return FastTimeSeriesKMeans(**params).fit(series), TimeSeriesKMeans(**params).fit(series)
 
 
+@pytest.fixture
+def unpolished(monkeypatch):
+    monkeypatch.setattr(FastTimeSeriesKMeans, "_polish", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     "params",
     [
@@ -36,7 +41,7 @@ def both(series, **params):
     ],
     ids=str,
 )
-def test_the_same_seed_gives_tslearns_fit(params):
+def test_the_same_seed_gives_tslearns_fit_until_the_polish(params, unpolished):
     ours, theirs = both(walks(), random_state=1, **params)
     assert ours.labels_.tolist() == theirs.labels_.tolist()
     assert (ours.n_iter_, ours.n_features_in_) == (theirs.n_iter_, theirs.n_features_in_)
@@ -45,15 +50,38 @@ def test_the_same_seed_gives_tslearns_fit(params):
 
 
 @pytest.mark.parametrize("metric", ["dtw", "softdtw"])
-def test_inertia_is_within_a_percent_of_tslearns_from_the_same_centres(metric):
+def test_inertia_is_within_a_percent_of_tslearns_from_the_same_centres(metric, unpolished):
     for seed in range(4):
         series = walks(12 + 5 * seed, 17 + 7 * seed, seed)
         ours, theirs = both(series, metric=metric, init=series[:3], max_iter=4)
         assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=0.01)
 
 
+@pytest.mark.parametrize("band", [None, {"sakoe_chiba_radius": 5}], ids=str)
+@pytest.mark.parametrize(("count", "length"), [(9, 6), (30, 40), (24, 300)])
+def test_a_polished_fit_is_no_worse_than_tslearns_and_its_inertia_is_true(count, length, band):
+    for seed in range(3):
+        series = walks(count, length, seed)
+        ours, theirs = both(series, metric="dtw", metric_params=band, init=series[:3])
+        assert ours.inertia_ <= theirs.inertia_ * (1 + 1e-4)
+        theirs.cluster_centers_ = ours.cluster_centers_
+        distances = theirs.transform(series)
+        assert ours.labels_.tolist() == distances.argmin(axis=1).tolist()
+        assert ours.inertia_ == pytest.approx(np.mean(distances.min(axis=1) ** 2), rel=1e-4)
+
+
+@pytest.mark.parametrize("unit", [0.1, 3])
+def test_a_long_soft_fit_stops_early_within_a_percent_of_going_on(unit, monkeypatch):
+    series = walks(24, 300) * unit
+    model = FastTimeSeriesKMeans(3, 50, metric="softdtw", init=series[:3])
+    early = clone(model).fit(series)
+    monkeypatch.setattr(kmeans, "LEAST_GAIN", 0)
+    assert early.n_iter_ < model.fit(series).n_iter_
+    assert early.inertia_ <= model.inertia_ * 1.01
+
+
 @pytest.mark.parametrize("metric", ["dtw", "softdtw"])
-def test_series_of_unequal_length_are_fitted_predicted_and_transformed_as_in_tslearn(metric):
+def test_series_of_unequal_length_are_fitted_predicted_and_transformed_as_in_tslearn(metric, unpolished):
     series, unseen = walks(), walks(5, 41, seed=1)
     for number, row in enumerate([*series, *unseen]):
         row[20 + number % 11 :] = np.nan
@@ -71,7 +99,7 @@ def test_soft_dtw_gives_tslearns_labels_for_series_far_from_gammas_scale(unit):
     assert ours.labels_.tolist() == theirs.labels_.tolist()
 
 
-def test_seeds_may_be_of_unequal_length():
+def test_seeds_may_be_of_unequal_length(unpolished):
     series = walks()
     series[1:, 20:], series[10:, 12:] = np.nan, np.nan
     ours, theirs = both(series, metric="dtw", random_state=0)
