@@ -1,4 +1,4 @@
-"""Plants faults in real prices and counts those caught. Usage: python benchmarks/cleaning.py PRICES CALENDAR"""
+"""Plants faults in real prices and counts those caught. Usage: python -m benchmarks.cleaning PRICES CALENDAR"""
 
 import sys
 import tempfile

@@ -1,20 +1,16 @@
 """DTW k-means beside tslearn's, from the same starting centres: time, inertia and peak memory.
 
-    python benchmarks/dtw.py FOLDER                                    # dtw, 256 tickers by 1,120 sessions
-    python benchmarks/dtw.py FOLDER --metric softdtw --max-iter 2 --barycentre-steps 5
-    python benchmarks/dtw.py FOLDER --tickers 3500 --no-peer           # a whole exchange
+    python -m benchmarks.dtw FOLDER                                    # dtw, 256 tickers by 1,120 sessions
+    python -m benchmarks.dtw FOLDER --metric softdtw --max-iter 2 --barycentre-steps 5
+    python -m benchmarks.dtw FOLDER --tickers 3500 --no-peer           # a whole exchange
 
 FOLDER holds price files. Tickers beyond those it has are simulated. The cluster stage fits on the first 70% of the
 history, so 1,120 sessions stand for a history of 1,600. Each side runs in its own process, and is timed once compiled.
 """
 
 import argparse
-import resource
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -23,6 +19,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from benchmarks.processes import in_new_process, peak_megabytes
 from tasks.cluster.kmeans import DBA_ROUNDS, FastTimeSeriesKMeans, TimeSeriesKMeans
 from tasks.files.listing import scan_files
 from tasks.files.prices import read_price_files
@@ -72,13 +69,8 @@ def measure(kind: type, series: Array, params: dict[str, Any]) -> dict[str, floa
         "warm-up seconds": warm - started,
         "rounds": model.n_iter_,
         "inertia": model.inertia_,
-        "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+        "peak MB": peak_megabytes(),
     }
-
-
-def in_new_process(function: Any, *args: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
 
 
 def parse_arguments() -> argparse.Namespace:

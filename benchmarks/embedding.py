@@ -1,14 +1,13 @@
 """Embedding speed and agreement beside transformers and sentence-transformers, and memory at a million headlines.
 
-    python benchmarks/embedding.py                       # a randomly initialised BERT-base, on made-up headlines
-    python benchmarks/embedding.py --model NAME --news FOLDER --threads 1
-    python benchmarks/embedding.py --memory              # the whole stage, on a tiny model
+    python -m benchmarks.embedding                       # a randomly initialised BERT-base, on made-up headlines
+    python -m benchmarks.embedding --model NAME --news FOLDER --threads 1
+    python -m benchmarks.embedding --memory              # the whole stage, on a tiny model
 
 It runs from a bare checkout, without Prefect, on a GPU if there is one. It fails if the results disagree.
 """
 
 import argparse
-import resource
 import sys
 import tempfile
 import time
@@ -24,8 +23,7 @@ import torch
 import transformers
 from joblib import cpu_count
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
+from benchmarks.processes import peak_megabytes
 from storage.cache import StageCache
 from storage.schemas.market import SESSIONS
 from storage.schemas.text import NEWS
@@ -171,10 +169,6 @@ def made_up_news(count: int, days: pd.DatetimeIndex) -> Iterator[pa.Table]:
             "first_seen": None,
         }
         yield conform(pd.DataFrame(columns), NEWS)
-
-
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def measure_memory(options: argparse.Namespace, scratch: Path) -> bool:

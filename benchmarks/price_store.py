@@ -1,4 +1,4 @@
-"""Times gathering a large price store, first and again. Usage: python benchmarks/price_store.py [TICKERS] [BARS]"""
+"""Times gathering a large price store, first and again. Usage: python -m benchmarks.price_store [TICKERS] [BARS]"""
 
 import sys
 import tempfile

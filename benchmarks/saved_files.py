@@ -1,6 +1,6 @@
 """Reads each price file or folder on its own, and shows what came of it and how long it took.
 
-Usage: python benchmarks/saved_files.py PATH...
+Usage: python -m benchmarks.saved_files PATH...
 """
 
 import resource

@@ -2,10 +2,12 @@
 
     python -m benchmarks.training [--width 64] [--depth 2] [--window 60] [--batch 256] [--steps 60]
 
-It runs from a bare checkout, without Prefect, on a GPU if there is one, and then also checks against the CPU.
+Each side has its own process, and the plain loop has torch's defaults. It runs from a bare checkout, without
+Prefect, on a GPU if there is one, and then also checks against the CPU.
 """
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 from unittest.mock import patch
@@ -15,12 +17,17 @@ import pandas as pd
 import torch
 from torch.utils.data import DataLoader
 
+from benchmarks.processes import in_new_process
+from tasks.hardware import HUGE_PAGES, choose_device
 from tasks.train import trainer
+from tasks.train.batches import Windows
 from tasks.train.dataset import Dataset
+from tasks.train.learner import Learner
 from tasks.train.networks import Network
 from tasks.train.settings import NetworkSettings
 
 SESSIONS, TICKERS, FEATURES = 1200, 300, 10
+Loop = Callable[[Dataset, NetworkSettings, torch.device], None]
 
 
 def simulate() -> Dataset:
@@ -55,25 +62,32 @@ def plain_loop(data: Dataset, settings: NetworkSettings, device: torch.device) -
         optimizer.step()
 
 
-def network_alone(settings: NetworkSettings, scored: int, device: torch.device) -> None:
-    network, windows = Network("lstm", FEATURES, 0, 1, settings).to(device), settings.batch_size // scored
-    inputs = torch.randn(windows, settings.window, FEATURES).to(device), torch.empty(windows, scored, 0).to(device)
+def network_alone(data: Dataset, settings: NetworkSettings, device: torch.device) -> None:
+    """Forward and backward on one batch that is already gathered."""
+    network = Network("lstm", FEATURES, 0, 1, settings).to(device)
+    learner = Learner(network, Windows(data, settings.window, device), settings, seed=0)
+    ends = torch.arange(settings.batch_size // learner.scored_sessions, device=device)
+    inputs = learner.windows.inputs(learner.windows.cells_in(ends), learner.scored_sessions, learner.dtype)
     for _ in range(settings.steps):
-        network(*inputs).sum().backward()
+        learner.outputs(*inputs).sum().backward()
 
 
-def our_loop(data: Dataset, settings: NetworkSettings) -> None:
+def our_loop(data: Dataset, settings: NetworkSettings, device: torch.device) -> None:
     # The plain loop has no validation, so ours is cut to one check of one row, and one step of catching up.
     with patch.multiple(trainer, CHECKS=1, MAX_VALIDATION_ROWS=1, CATCH_UP_SHARE=1e-9):
         trainer.NeuralModel("lstm", settings).fit(data, seed=0)
 
 
-def step_seconds(loop: Callable[[NetworkSettings], None], settings: NetworkSettings) -> float:
+def step_seconds(loop: Loop, settings: NetworkSettings, device: torch.device) -> float:
     """The difference between a long run and a short one, which leaves out setting up."""
+    if loop is plain_loop:
+        os.environ.pop(HUGE_PAGES, None)
+    torch.set_num_threads(1)
+    data = simulate()
 
     def seconds(steps: int) -> float:
         start = time.perf_counter()
-        loop(settings.model_copy(update={"steps": steps}))
+        loop(data, settings.model_copy(update={"steps": steps}), device)
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         return time.perf_counter() - start
@@ -95,20 +109,20 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = vars(parser.parse_args())
     settings = NetworkSettings(batch_size=options.pop("batch"), head_width=0, dropout=0, **options)
-    data, device = simulate(), trainer.choose_device("auto")
-    torch.set_num_threads(1)
+    device = choose_device("auto", "train.device", ("cuda",))
 
-    plain = settings.batch_size / step_seconds(lambda each: plain_loop(data, each, device), settings)
+    plain = settings.batch_size / in_new_process(step_seconds, plain_loop, settings, device)
     print(f"plain DataLoader loop on {device}: {plain:,.0f} labels/s")
-    for label, scored in (("a label per window", 1), ("many to many", settings.window)):
+    for precision, scored in (("fp32", 1), ("auto", 1), ("auto", settings.window)):
         # The same number of windows in each step.
-        ours = settings.model_copy(update={"many_to_many": scored > 1, "batch_size": settings.batch_size * scored})
-        whole = step_seconds(lambda each: our_loop(data, each), ours)
-        inside = step_seconds(lambda each, scored=scored: network_alone(each, scored, device), ours)
-        rate = ours.batch_size / whole
-        print(f"{label}: {rate:,.0f} labels/s, {rate / plain:.1f}x; {1 - inside / whole:.0%} outside the network")
+        changes = {"precision": precision, "many_to_many": scored > 1, "batch_size": settings.batch_size * scored}
+        ours = settings.model_copy(update=changes)
+        whole, inside = (in_new_process(step_seconds, loop, ours, device) for loop in (our_loop, network_alone))
+        label, rate = "many to many" if scored > 1 else "a label per window", ours.batch_size / whole
+        outside = f"{1 - inside / whole:.0%} outside the network"
+        print(f"{label}, precision {precision}: {rate:,.0f} labels/s, {rate / plain:.1f}x; {outside}")
     if device.type != "cpu":
-        check_against_cpu(data, settings)
+        check_against_cpu(simulate(), settings)
 
 
 if __name__ == "__main__":

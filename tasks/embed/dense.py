@@ -4,15 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, linear
 
+from tasks.hardware import onednn_dtypes
+
 TYPICAL_ROWS = 1024
-
-
-def onednn_dtypes() -> list[torch.dtype]:
-    """What oneDNN multiplies natively on this CPU. Where bf16 is emulated, it is slower than fp32."""
-    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
-        return []
-    has_bf16 = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return [torch.float32, torch.bfloat16] if has_bf16 else [torch.float32]
 
 
 class Dense:

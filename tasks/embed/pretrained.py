@@ -14,11 +14,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from storage.errors import TextModelError
 from tasks.embed.blocks import by_length
 from tasks.embed.checkpoint import label_signs, load_checkpoint
-from tasks.embed.dense import onednn_dtypes
 from tasks.embed.encoder import Array, Encoded, Tokens, one_line
 from tasks.embed.packed import PackedBert, can_pack
 from tasks.embed.rechecked import Network, Rechecked, probe_tokens
 from tasks.embed.settings import TextSettings
+from tasks.hardware import choose_device, onednn_dtypes
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_BLOCK_TOKENS, GPU_BLOCK_TOKENS, MIN_BLOCK_TOKENS = 1024, 32_768, 512
@@ -27,13 +27,6 @@ THREAD_CHUNK_TEXTS, MAX_CHUNK_TEXTS = 1024, 16_384
 CHARACTERS_PER_TOKEN = 100
 # cuDNN's attention is left out because it plans anew for every shape.
 CUDA_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-
-def choose_device(name: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name != "auto" and not available[name]:
-        raise ValueError(f"text.device is {name}, which torch doesn't find here")
-    return torch.device(next(filter(available.get, available)) if name == "auto" else name)
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
@@ -65,7 +58,7 @@ class PretrainedEncoder:
         if tokenizer.is_fast:
             tokenizer.backend_tokenizer.no_padding()
             tokenizer.backend_tokenizer.enable_truncation(self.max_tokens)
-        self.device = choose_device(settings.device)
+        self.device = choose_device(settings.device, "text.device", ("cuda", "mps"))
         self.dtype = choose_dtype(settings.precision, self.device)
         is_cpu = self.device.type == "cpu"
         self.threads = cpu_count() if is_cpu else 1
@@ -103,9 +96,7 @@ class PretrainedEncoder:
         """Each text's vector, followed by its logits."""
         while True:
             try:
-                with (
-                    sdpa_kernel(CUDA_ATTENTION) if self.device.type == "cuda" else nullcontext(),
-                ):
+                with sdpa_kernel(CUDA_ATTENTION) if self.device.type == "cuda" else nullcontext():
                     return self.network(tokens, self.block_tokens, self.threads).float().cpu().numpy()
             except RuntimeError as error:
                 # MPS has no error class for this.

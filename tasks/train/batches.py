@@ -20,8 +20,9 @@ class Windows:
         """Each window's cells. One that would begin before the first session repeats it, not another ticker."""
         return torch.maximum(ends[:, None] + self.offsets, (ends - ends % self.sessions)[:, None])
 
-    def inputs(self, cells: Tensor, scored_sessions: int = 1) -> tuple[Tensor, Tensor]:
-        return gather(self.daily, cells).float(), gather(self.summary, cells[:, -scored_sessions:]).float()
+    def inputs(self, cells: Tensor, scored: int = 1, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+        """The windows, and the summaries of their last `scored` sessions."""
+        return gather(self.daily, cells).to(dtype), gather(self.summary, cells[:, -scored:]).to(dtype)
 
 
 def gather(values: Tensor, cells: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from tasks.hardware import onednn_dtypes
 from tasks.train.batches import Windows
 from tasks.train.loss import Loss
 from tasks.train.model import Weights
@@ -34,6 +35,8 @@ class Learner:
         self.optimizer = OPTIMIZERS[settings.optimizer](network.parameters(), weight_decay=settings.weight_decay)
         self.scored_sessions = settings.window if settings.many_to_many and network.reader.is_causal else 1
         self.steps_done = 0
+        has_bf16 = self.device.type == "cpu" and torch.bfloat16 in onednn_dtypes()
+        self.dtype = torch.bfloat16 if has_bf16 and settings.precision == "auto" else torch.float32
 
     def steps_for(self, rows: int) -> int:
         passes = self.settings.epochs * rows // (self._batch(rows) * self.scored_sessions)
@@ -51,9 +54,8 @@ class Learner:
         )
         for rate, ends in zip(rates, cells[draws], strict=True):
             batch = self.windows.cells_in(ends)
-            value = loss(
-                self.network(*self.windows.inputs(batch, scored)), batch[:, -scored:].flatten(), self.generator
-            )
+            outputs = self.outputs(*self.windows.inputs(batch, scored, self.dtype))
+            value = loss(outputs, batch[:, -scored:].flatten(), self.generator)
             self.optimizer.zero_grad()
             value.backward()
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=self.device.type != "mps")
@@ -64,6 +66,11 @@ class Learner:
                 torch._foreach_lerp_(averaged, parameters, max(1 / len(rates), 4 / (self.steps_done + 3)))
                 total += value
         return total.item() / len(rates)
+
+    def outputs(self, windows: Tensor, summaries: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            outputs: Tensor = self.network(windows, summaries)
+        return outputs
 
     def weights(self) -> Weights:
         return {name: values.cpu().numpy().copy() for name, values in self.average.state_dict().items()}

@@ -31,7 +31,8 @@ class Dropout(nn.Module):
         draws = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device)
         lots = draws.random_(-(2**63), None, generator=self.generator).view(torch.uint8)[: values.numel()]
         dropped = int(256 * self.share)
-        return values * (lots.view(values.shape).float() - (dropped - 1)).clamp_(0, 1).mul_(256 / (256 - dropped))
+        is_kept = (lots.view(values.shape).to(values.dtype) - (dropped - 1)).clamp_(0, 1)
+        return values * is_kept.mul_(256 / (256 - dropped))
 
 
 def dense(inputs: int, width: int, depth: int, settings: NetworkSettings) -> nn.Sequential:
@@ -125,5 +126,7 @@ class Network(nn.Module):
         if self.sees_last_session:
             parts.append(windows[:, -sessions:])
         raw = self.output(self.head(torch.cat(parts, dim=2).flatten(0, 1))).unflatten(1, (-1, len(OUTPUT_NAMES)))
-        log_gaps, median, rest = raw.split([len(STARTING_GAPS), 1, 2], dim=2)
-        return torch.cat([median + log_gaps.clamp(max=4).exp() @ self.gaps, rest], dim=2)
+        # bf16 has too few digits for a quantile.
+        with torch.autocast("cpu", enabled=False):
+            log_gaps, median, rest = raw.float().split([len(STARTING_GAPS), 1, 2], dim=2)
+            return torch.cat([median + log_gaps.clamp(max=4).exp() @ self.gaps, rest], dim=2)

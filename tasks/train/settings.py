@@ -38,6 +38,8 @@ class NetworkSettings(Settings):
     """Train rnn, gru and lstm with a loss at every session of the window. Never applies to mlp or bilstm."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """Where to train. auto takes CUDA if present, else the CPU."""
+    precision: Literal["auto", "fp32"] = "auto"
+    """The arithmetic of training steps. auto is bf16 on a CPU that has it. Weights and forecasts are always fp32."""
 
 
 class ArmaSettings(Settings):

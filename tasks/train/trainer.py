@@ -9,6 +9,7 @@ from joblib import cpu_count
 
 from storage.errors import SettingsError
 from tasks.grid import Array
+from tasks.hardware import choose_device
 from tasks.progress import Advance, progress
 from tasks.train.batches import Windows
 from tasks.train.dataset import Dataset
@@ -33,6 +34,7 @@ _cores = threading.Semaphore(cpu_count())
 class NeuralModel:
     def __init__(self, architecture: str, settings: NetworkSettings) -> None:
         self.architecture, self.settings = architecture, settings
+        self.device = choose_device(settings.device, "train.device", ("cuda",))
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
         with _cores:
@@ -40,7 +42,7 @@ class NeuralModel:
 
     def _fit(self, data: Dataset, seed: int) -> Fitted:
         """Train up to the validation span, stop where that is forecast best, then catch up on it if it pays."""
-        device = choose_device(self.settings.device)
+        device = self.device
         windows = Windows(data, self.settings.window, device)
         learner = Learner(self._network(data, windows).to(device), windows, self.settings, seed)
         training = data.labelled(data.cells(end=data.split.training_end))
@@ -81,7 +83,7 @@ class NeuralModel:
         return fitted, best_step
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
-        device = choose_device(self.settings.device)
+        device = self.device
         windows = Windows(data, self.settings.window, device)
         network = self._network(data, windows).eval()
         load_weights(network, weights)
@@ -94,15 +96,6 @@ class NeuralModel:
         torch.set_num_threads(1)
         sizes = windows.daily.shape[1], windows.summary.shape[1], len(data.horizons)
         return Network(self.architecture, *sizes, self.settings)
-
-
-def choose_device(name: str) -> torch.device:
-    is_present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if name == "auto":
-        name = "cuda" if is_present["cuda"] else "cpu"
-    if not is_present[name]:
-        raise SettingsError(f"train.device is {name}, which this machine doesn't have: use auto or cpu.")
-    return torch.device(name)
 
 
 def _schedule(share_done: float) -> float:

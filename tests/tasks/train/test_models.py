@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from statsmodels.tsa.arima.model import ARIMA
 
 from storage.cache import StageCache
-from storage.errors import DataError
+from storage.errors import DataError, SettingsError
 from tasks.train.arma import Arma
 from tasks.train.baselines import Ewma, Har, Reversal, Ridge
 from tasks.train.batches import Windows
@@ -50,6 +50,7 @@ def on_validation(model, data):
         ("rnn", {"activation": "tanh", "head_width": 0, "optimizer": "rmsprop", "weight_decay": 0}),
         ("lstm", {"depth": 2, "many_to_many": False, "optimizer": "adam", "weight_decay": 0}),
         ("bilstm", {"depth": 2}),
+        ("gru", {"precision": "fp32"}),
     ],
 )
 def test_every_network_learns_a_planted_reversal(data, architecture, settings):
@@ -122,6 +123,12 @@ def test_the_stage_stores_safetensors_and_a_members_validation(cache, features):
     rows = refs["validation"].read().query("horizon == 1 and ticker == 'T03'")
     returns = features.read().query("ticker == 'T03'").set_index("date")["log_return"]
     np.testing.assert_allclose(rows["realized"], returns.shift(-1)[rows["date"]], atol=1e-7)
+
+
+@pytest.mark.skipif(torch.backends.mps.is_available(), reason="this machine has it")
+def test_a_device_that_is_not_here_is_refused_by_its_setting():
+    with pytest.raises(SettingsError, match=r"train\.device is mps"):
+        NeuralModel("mlp", NetworkSettings(device="mps"))
 
 
 def test_a_horizon_too_long_for_the_history_is_refused(cache):
