@@ -19,6 +19,7 @@ from tasks.files.listing import scan_files
 from tasks.files.prices_task import read_prices
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.panel.bars import PRICES
+from tasks.panel.bars import Bars
 from tasks.panel.clean import clean_bars
 from tasks.panel.quality import Findings
 from tasks.panel.task import build_panel
@@ -109,7 +110,7 @@ def closes_only(bars: pd.DataFrame) -> pd.DataFrame:
 
 
 def clean_frame(calendar: pd.DatetimeIndex, has_price_limit: bool, bars: pd.DataFrame) -> pd.DataFrame:
-    panel: pa.Table = clean_bars(conform(bars, STEADY_BARS), calendar, has_price_limit, Findings())
+    panel: pa.Table = clean_bars(Bars.of(conform(bars, STEADY_BARS).select), calendar, has_price_limit, Findings())
     return panel.select([*KEY, "log_return", "settled_return"]).to_pandas(date_as_object=False).set_index(KEY)
 
 

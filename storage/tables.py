@@ -40,6 +40,12 @@ def conform(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
+def release_memory() -> None:
+    """Arrow and malloc each keep what was freed, so one stage's leavings would add to the next one's peak."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
+
+
 def digest_file(path: Path) -> str:
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:

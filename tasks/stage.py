@@ -13,7 +13,7 @@ from prefect.states import Completed, Failed, State
 
 from storage.cache import Outputs, StageCache
 from storage.errors import AfterbellError
-from storage.tables import Refs
+from storage.tables import Refs, release_memory
 from tasks.keys import stage_key
 
 Inputs = ParamSpec("Inputs")
@@ -33,7 +33,9 @@ class Stage(Generic[Inputs]):
             key = stage_key(self.compute.__module__, self.libraries, self.bind(*args, **kwargs))
             if refs := cache.get(folder, key):
                 return refs, False
-        return cache.put(folder, key, self.compute(*args, **kwargs))
+        outcome = cache.put(folder, key, self.compute(*args, **kwargs))
+        release_memory()
+        return outcome
 
     def bind(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> dict[str, Any]:
         return dict(signature(self.compute).bind(*args, **kwargs).arguments)

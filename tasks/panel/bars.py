@@ -1,5 +1,6 @@
 """Bars as arrays in order of ticker and date, so that a bar's past is the rows just above it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,11 +25,11 @@ class Bars:
     code: Array
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Bars":
-        """Bars of one ticker and date stay in the table's order."""
-        grid = Grid.of(table)
+    def of(cls, read: Callable[[list[str]], pa.Table]) -> "Bars":
+        """`read` is asked for a column at a time, to spare memory. Bars of one ticker and date stay in its order."""
+        grid = Grid.of(read(["date", "ticker"]))
         order = np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
-        columns = {name: table[name].to_numpy() for name in (*PRICES, "volume")}
+        columns = {name: read([name])[name].to_numpy() for name in (*PRICES, "volume")}
         return cls(columns, grid.dates, grid.tickers, order, grid.row_dates[order], grid.row_tickers[order])
 
     def __len__(self) -> int:

@@ -1,5 +1,7 @@
 """The panel: one clean row for each ticker and session on which it traded."""
 
+from functools import partial
+
 import pandas as pd
 import pyarrow as pa
 
@@ -7,6 +9,7 @@ from storage.cache import Outputs
 from storage.schemas.common import notes_table
 from storage.tables import Ref
 from tasks.calendar.sessions import exchange_timezone
+from tasks.panel.bars import Bars
 from tasks.panel.clean import clean_bars
 from tasks.panel.quality import EXCLUDED, EXTRA_SESSION, Findings
 from tasks.stage import stage
@@ -26,7 +29,7 @@ def build_panel(bars: Ref, sessions: Ref, exclude: list[str]) -> Outputs:
     )
     findings.add(EXCLUDED, ticker=sorted(excluded))
     panel = clean_bars(
-        bars.arrow(filters=[("ticker", "not in", exclude)] if exclude else None),
+        Bars.of(partial(bars.arrow, filters=[("ticker", "not in", exclude)] if exclude else None)),
         pd.DatetimeIndex(sessions.read(["date"])["date"]),
         exchange_timezone(sessions) == LIMITED_MARKET,
         findings,

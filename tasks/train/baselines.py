@@ -66,7 +66,7 @@ class Ridge:
     def fit(self, data: Dataset, seed: int) -> Fitted:
         cells = _sample(data, seed)
         inputs = self._inputs(data, cells).astype(float)
-        labels = (data.labels[cells] / data.units(cells)).clip(-CLIP, CLIP)
+        labels = data.scaled_labels[cells].clip(-CLIP, CLIP)
         penalty = max(self.PENALTY * len(cells), self.MIN_PENALTY) * np.eye(inputs.shape[1])
         return Fitted({"slopes": np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ labels)})
 
@@ -92,7 +92,7 @@ class Har:
 
         cells = _sample(data, seed)
         inputs = self._inputs(data, cells) / data.volatility[cells, None] ** 2
-        labels = np.minimum((data.labels[cells] / data.units(cells)) ** 2, self.LABEL_CLIP)
+        labels = np.minimum(data.scaled_labels[cells] ** 2, self.LABEL_CLIP)
         return Fitted({"slopes": np.column_stack([nnls(inputs, column)[0] for column in labels.T])})
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:

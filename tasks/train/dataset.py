@@ -1,7 +1,9 @@
 """A FEATURES table as dense arrays, from which models gather what they read."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakValueDictionary
 
@@ -38,6 +40,8 @@ class Dataset:
     log_returns: Array
     settled_returns: Array
     volatility: Array
+    _derived: dict[object, Array] = field(default_factory=dict, init=False)
+    _deriving: AbstractContextManager[bool] = field(default_factory=threading.RLock, init=False)
 
     def by_session(self, values: Array) -> Array:
         """A view of one value for each cell, as sessions by tickers."""
@@ -65,21 +69,30 @@ class Dataset:
     def split(self) -> Split:
         return Split.of(len(self.dates), max(self.horizons))
 
-    @cached_property
+    @property
     def labels(self) -> Array:
-        return self.outcomes(self.settled_returns)
+        return self._once("labels", lambda: self.outcomes(self.settled_returns))
 
-    @cached_property
-    def _ranks(self) -> list[Array]:
-        return [day_ranks(self.by_session(labels)).astype(np.float32) for labels in self.labels.T]
+    @property
+    def scaled_labels(self) -> Array:
+        return self._once("scaled labels", lambda: self.labels / self.units(slice(None)))
 
     def label_ranks(self, training_end: int) -> Array:
-        ranks = (_quieten(cells.copy(), training_end) for cells in self._ranks)
-        return np.column_stack([cells.T.ravel() for cells in ranks])
+        def rank(labels: Array) -> Array:
+            return _quieten(day_ranks(self.by_session(labels)).astype(np.float32), training_end).T.ravel()
+
+        return self._once(training_end, lambda: np.column_stack([*map(rank, self.labels.T)]))
 
     def labelled(self, cells: Array) -> Array:
         kept: Array = cells[~np.isnan(self.labels[cells]).all(axis=1)]
         return kept
+
+    def _once(self, key: object, derive: Callable[[], Array]) -> Array:
+        """Or each of the models that train at the same time would make its own."""
+        with self._deriving:
+            if key not in self._derived:
+                self._derived[key] = derive()
+            return self._derived[key]
 
 
 def _quieten(ranks: Array, training_end: int) -> Array:

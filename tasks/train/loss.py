@@ -23,7 +23,7 @@ class Loss:
     """
 
     def __init__(self, data: Dataset, training_end: int, device: torch.device) -> None:
-        self.labels = torch.from_numpy(data.labels / data.units(slice(None))).to(device)
+        self.labels = torch.from_numpy(data.scaled_labels).to(device)
         self.ranks = torch.from_numpy(data.label_ranks(training_end)).to(device)
         self.sessions, self.training_end = len(data.dates), training_end
         ranked = self.labels.clamp(-MEAN_CLIP, MEAN_CLIP).where(~self.ranks.isnan(), torch.nan)

@@ -1,24 +1,29 @@
+import threading
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
+from joblib import cpu_count
 
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
 from storage.tables import Ref
-from tasks.grid import Array
 from tasks.settings import Settings
 from tasks.stage import stage
 from tasks.train.catalogue import make_model
 from tasks.train.dataset import Dataset, load_dataset
+from tasks.train.model import Fitted, Model
 
 WEIGHTS = "weights.safetensors"
 MIN_TRAINING_ROWS = 50
 # Enough tickers to calibrate on. More would make every night read more, and learn nothing.
 MAX_VALIDATION_TICKERS = 800
+
+# More fits at once than cores would only fight over the GIL, and take more memory.
+_cores = threading.Semaphore(cpu_count())
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,11 @@ class ModelSpec:
 def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) -> Outputs:
     """One model's weights and training curve, and a member's outputs on validation."""
     data = load_dataset(features, horizons)
-    _check_enough(data)
     model = make_model(spec.name, spec.settings)
-    fitted = model.fit(data, seed=zlib.crc32(f"{seed} {spec.name}".encode()))
-
-    validation = VALIDATION.empty_table()
-    if spec.is_member:
-        cells = data.cells(start=data.split.validation_start)
-        chosen = np.random.default_rng(seed).permutation(np.unique(cells // len(data.dates)))[:MAX_VALIDATION_TICKERS]
-        cells = cells[np.isin(cells // len(data.dates), chosen)]
-        validation = _validation_table(
-            data, cells, model.predict(fitted.held_out_weights or fitted.weights, data, cells)
-        )
+    with _cores:
+        _check_enough(data)
+        fitted = model.fit(data, seed=zlib.crc32(f"{seed} {spec.name}".encode()))
+        validation = _validate(model, fitted, data, seed) if spec.is_member else VALIDATION.empty_table()
     curve = [dict(zip(CURVES.names, (spec.name, *point), strict=True)) for point in fitted.curve]
     return {
         WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in fitted.weights.items()}),
@@ -66,7 +64,11 @@ def _check_enough(data: Dataset) -> None:
         )
 
 
-def _validation_table(data: Dataset, cells: Array, outputs: Array) -> pa.Table:
+def _validate(model: Model, fitted: Fitted, data: Dataset, seed: int) -> pa.Table:
+    cells = data.cells(start=data.split.validation_start)
+    chosen = np.random.default_rng(seed).permutation(np.unique(cells // len(data.dates)))[:MAX_VALIDATION_TICKERS]
+    cells = cells[np.isin(cells // len(data.dates), chosen)]
+    outputs = model.predict(fitted.held_out_weights or fitted.weights, data, cells)
     tickers, sessions = np.divmod(np.tile(cells, len(data.horizons)), len(data.dates))
     columns = {
         "horizon": np.repeat(data.horizons, len(cells)),

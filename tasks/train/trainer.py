@@ -1,11 +1,9 @@
 """How every architecture is fitted, and how it predicts."""
 
 import math
-import threading
 
 import numpy as np
 import torch
-from joblib import cpu_count
 
 from storage.errors import SettingsError
 from tasks.grid import Array
@@ -27,9 +25,6 @@ MAX_VALIDATION_ROWS = 60_000
 CATCH_UP_SHARE = 0.5
 CATCH_UP_RATE = 0.5
 
-# More networks in training than cores would only fight over the GIL.
-_cores = threading.Semaphore(cpu_count())
-
 
 class NeuralModel:
     def __init__(self, architecture: str, settings: NetworkSettings) -> None:
@@ -37,10 +32,6 @@ class NeuralModel:
         self.device = choose_device(settings.device, "train.device", ("cuda",))
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
-        with _cores:
-            return self._fit(data, seed)
-
-    def _fit(self, data: Dataset, seed: int) -> Fitted:
         """Train up to the validation span, stop where that is forecast best, then catch up on it if it pays."""
         device = self.device
         windows = Windows(data, self.settings.window, device)
