@@ -68,7 +68,8 @@ class Learner:
         return total.item() / len(rates)
 
     def outputs(self, windows: Tensor, summaries: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        # All threads share autocast's cache, so with it, one model's rounding would depend on another's timing.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16, cache_enabled=False):
             outputs: Tensor = self.network(windows, summaries)
         return outputs
 

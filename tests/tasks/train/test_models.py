@@ -86,8 +86,8 @@ def test_models_that_train_at_once_give_what_each_gives_alone(data):
     def weights(name):
         return safetensors.numpy.save(NeuralModel(name, NetworkSettings(**QUICK | {"steps": 24})).fit(data, 1).weights)
 
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(weights, ["mlp", "gru", "lstm"])) == [weights(name) for name in ("mlp", "gru", "lstm")]
+    with ThreadPoolExecutor(5) as pool:
+        assert list(pool.map(weights, 3 * [*ARCHITECTURES])) == 3 * [weights(name) for name in ARCHITECTURES]
 
 
 @pytest.mark.parametrize("architecture", ["rnn", "gru", "lstm"])
