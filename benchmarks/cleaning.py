@@ -18,8 +18,7 @@ from tasks.calendar.task import list_sessions
 from tasks.files.listing import scan_files
 from tasks.files.prices_task import read_prices
 from tasks.files.settings import ColumnSettings, FileSettings
-from tasks.panel.bars import PRICES
-from tasks.panel.bars import Bars
+from tasks.panel.bars import PRICES, Bars
 from tasks.panel.clean import clean_bars
 from tasks.panel.quality import Findings
 from tasks.panel.task import build_panel

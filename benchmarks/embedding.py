@@ -30,7 +30,7 @@ from storage.schemas.text import NEWS
 from storage.tables import conform
 from storage.vectors import VectorStore
 from tasks.embed.checkpoint import load_checkpoint
-from tasks.embed.encoder import Array, encode_chunks
+from tasks.embed.encoder import encode_chunks
 from tasks.embed.filling import fill_store
 from tasks.embed.headlines import date_headlines
 from tasks.embed.hub import fetch_model
@@ -38,6 +38,7 @@ from tasks.embed.outputs import text_outputs
 from tasks.embed.pretrained import PretrainedEncoder, load_pretrained
 from tasks.embed.settings import TextSettings
 from tasks.embed.spec import describe_encoder
+from tasks.grid import Array
 
 MIN_COSINE, MAX_PROBABILITY_ERROR = 0.999, 0.02
 WORDS = [f"w{number}" for number in range(30_000)]

@@ -10,8 +10,7 @@ import pandas as pd
 
 from storage.cache import StageCache
 from storage.prices import PriceStore, Series
-from storage.schemas.market import MEMBERS
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES, MEMBERS
 from storage.tables import conform
 from tasks.prices.task import gather_prices, survey_prices
 

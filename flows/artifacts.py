@@ -12,7 +12,7 @@ from flows.fitting import Fit
 from flows.run import Run
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Refs
-from tasks.wording import name_some
+from tasks.wording import tally
 
 TOP_FORECASTS = 20
 MAX_ROWS = 200
@@ -55,11 +55,7 @@ def _artifacts(run: Run) -> Iterator[Artifact]:
 
 
 def _quality(rows: pd.DataFrame) -> pd.DataFrame:
-    groups = [
-        (kind, action, len(group), name_some(group["ticker"].dropna().unique().tolist(), TICKERS_NAMED))
-        for (kind, action), group in rows.groupby(["kind", "action"])
-    ]
-    return pd.DataFrame(groups, columns=["kind", "action", "count", "tickers"])
+    return pd.DataFrame(tally(rows, ["kind", "action"], TICKERS_NAMED), columns=["kind", "action", "count", "tickers"])
 
 
 def _dropped(quality: pd.DataFrame, results: Refs) -> pd.DataFrame:

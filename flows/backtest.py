@@ -12,7 +12,7 @@ from flows.fitting import Fit, fit_models, make_forecasts
 from flows.frame import FLOW_OPTIONS, failing_plainly, open_pipeline, running
 from flows.inputs import Inputs, embed_text, load_calendar, load_inputs
 from flows.reporting import write_report
-from flows.results import keep_trial, reach_verdict, require_forecasts, write_output
+from flows.results import give_verdict, keep_trial, require_forecasts, write_output
 from flows.run import Run
 from storage.errors import DataError, SettingsError
 from storage.export import check_export_path, export_table
@@ -102,7 +102,7 @@ def run_backtest(
     export_table(iter([scores["metrics"].arrow()]), run.files["Metrics"])
     run.runner.run(keep_backtest, scores["days"], run.pipeline.folder, run.config.settings_hash())
     run.results |= latest.made | {"members": inputs.members, "metrics": scores["metrics"]}
-    reach_verdict(run, inputs, latest.fit, None, scores["days"], day)
+    give_verdict(run, inputs, latest.fit, None, scores["days"], day)
     if ablate:
         groups = [name for name in ABLATIONS if name != "text" or latest.text]
         others = {name: _without(run, name) for name in groups}

@@ -8,8 +8,7 @@ import pandas as pd
 from rich.console import Console
 
 from flows.config import Config
-from flows.scorecard import plain
-from flows.summary import grouped_table, print_notes
+from flows.terminal import grouped_table, plain, print_notes
 from storage.cache import StageCache
 from storage.errors import SettingsError
 from storage.export import check_export_path, export_table

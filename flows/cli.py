@@ -11,8 +11,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from flows.home import find_home, pipeline_folder
+from flows.home import DEMO, find_home, pipeline_folder
 from flows.stages import STAGES, check_stage_name
+from flows.terminal import plain
 from storage.errors import AfterbellError, DataError, SettingsError
 
 app = typer.Typer(
@@ -39,10 +40,10 @@ AllModels = Annotated[bool, typer.Option("--all-models", help="Write members and
 @app.command()
 def demo(home: Home = None) -> None:
     """Run the whole graph on a simulated market."""
-    from flows.demo import BACKTEST_START, NAME, set_up_demo
+    from flows.demo import BACKTEST_START, set_up_demo
 
     set_up_demo(find_home(home))
-    _run_flow("nightly", NAME, home, [], first={"start": BACKTEST_START, "fit_once": True})
+    _run_flow("nightly", DEMO, home, [], first={"start": BACKTEST_START, "fit_once": True})
 
 
 @app.command()
@@ -115,7 +116,6 @@ def show(
 ) -> None:
     """Show the latest published forecasts and the track record."""
     from flows.pipeline import load_pipeline
-    from flows.scorecard import plain
     from flows.show import show as show_record
 
     pipeline = load_pipeline(name, find_home(home))
@@ -226,7 +226,6 @@ def main() -> None:
     try:
         app()
     except (AfterbellError, OSError) as error:
-        from flows.scorecard import plain
         from flows.server import ServerError
 
         Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), plain(error)), soft_wrap=True)

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import exchange_calendars
 
-from flows.home import SETTINGS_FILE
+from flows.home import DEMO, SETTINGS_FILE
 from flows.pipeline import is_set_up
 from flows.simulation import Simulation, write_market
 from storage.errors import SettingsError
 
-NAME = "demo"
 SPAN = "2023-01-03", "2026-12-31"
 BACKTEST_START = "2026-01-02"
 DESCRIPTION = "SIMULATED MARKET: invented prices and headlines, with a planted signal. No real skill is shown."
@@ -24,7 +23,7 @@ model = "cbow"
 
 
 def set_up_demo(home: Path) -> None:
-    folder = home / NAME
+    folder = home / DEMO
     if not is_set_up(folder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / SETTINGS_FILE).write_text(SETTINGS)

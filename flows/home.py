@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 from storage.errors import SettingsError
 
 SETTINGS_FILE = "afterbell.toml"
+DEMO = "demo"
 
 
 def find_home(home: str | Path | None = None) -> Path:

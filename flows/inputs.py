@@ -14,7 +14,8 @@ from storage.errors import DataError, TextModelError
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import exchange_timezone
 from tasks.calendar.task import list_sessions
-from tasks.embed.task import EncoderSpec, describe_encoder, embed_news, embed_shard, recall_text
+from tasks.embed.spec import EncoderSpec, describe_encoder
+from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.files.listing import scan_files
 from tasks.files.news_task import read_news
 from tasks.files.prices_task import read_prices

@@ -2,14 +2,12 @@
 
 import html
 import os
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import httpx
-from charset_normalizer import from_bytes
 from prefect.blocks.core import Block
 from prefect.client.schemas.objects import FlowRun
 from prefect.logging.loggers import get_logger
@@ -17,6 +15,7 @@ from prefect.states import State
 
 from flows.home import SETTINGS_FILE, find_home, pipeline_folder
 from flows.operation import NotifySettings
+from flows.pipeline import read_toml
 
 TIMEOUT_SECONDS = 15
 
@@ -50,8 +49,7 @@ def notify(folder: Path, run_id: UUID | None, outcome: str) -> None:
 def _read_settings(folder: Path) -> NotifySettings:
     """This section alone: a mistake in another may be what failed the run."""
     try:
-        section = tomllib.loads(str(from_bytes((folder / SETTINGS_FILE).read_bytes()).best() or "")).get("notify", {})
-        return NotifySettings.model_validate(section)
+        return NotifySettings.model_validate(read_toml(folder / SETTINGS_FILE).get("notify", {}))
     except (OSError, ValueError):
         return NotifySettings()
 

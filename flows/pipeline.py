@@ -52,10 +52,14 @@ def is_set_up(folder: Path) -> bool:
     return (folder / SETTINGS_FILE).is_file()
 
 
+def read_toml(path: Path) -> Layer:
+    return tomllib.loads(str(from_bytes(path.read_bytes()).best() or ""))
+
+
 def read_settings_file(path: Path) -> Layer:
     """Paths in the file are relative to its own folder."""
     try:
-        layer = tomllib.loads(str(from_bytes(path.read_bytes()).best() or ""))
+        layer = read_toml(path)
     except OSError as error:
         raise SettingsError(f"{path} can't be read: {error.strerror}.") from error
     except tomllib.TOMLDecodeError as error:

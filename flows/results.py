@@ -64,13 +64,13 @@ def keep_score(run: Run, inputs: Inputs, fit: Fit, skipped: Ref, as_of: pd.Times
         store = ForecastStore(folder)
         record = runner.run(track_record, store, inputs.panel, inputs.sessions, as_of, settings, runner.cache.root)
     backtests = runner.run(recall_backtests, folder, run.config.settings_hash(), as_of, settings)
-    verdict = reach_verdict(run, inputs, fit, record.get("days"), backtests["days"], as_of)
+    verdict = give_verdict(run, inputs, fit, record.get("days"), backtests["days"], as_of)
     if not run.is_trial:
         runner.run(keep_record, folder, record, verdict, skipped, inputs.members, inputs.sessions)
     return record, backtests
 
 
-def reach_verdict(run: Run, inputs: Inputs, fit: Fit, live: Ref | None, backtest: Ref, as_of: pd.Timestamp) -> Ref:
+def give_verdict(run: Run, inputs: Inputs, fit: Fit, live: Ref | None, backtest: Ref, as_of: pd.Timestamp) -> Ref:
     text_model = run.config.text.model if fit.uses_text() else ""
     command = _backtest_command(run, inputs, as_of)
     arguments = live, backtest, inputs.members, text_model, command, as_of, run.config.evaluate

@@ -6,9 +6,8 @@ Prefect and the flows are imported late, so that a temporary server starts meanw
 import logging
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from flows.server import Server, ServerError, ServerFolder
+from tasks.background import in_background
 
 if TYPE_CHECKING:
     from flows.run import Run
@@ -60,7 +60,7 @@ class Connection:
 
         try:
             # Interrupted in its own thread, Prefect would wait for every running task to end.
-            return _in_background(run).result()
+            return in_background(run).result()
         except httpx.HTTPError as error:
             self.runs.clear()
             raise ServerError(f"Prefect's server failed during the run ({_cause(error)}): is its disk full?") from error
@@ -100,12 +100,12 @@ def connected(folder: Path) -> Iterator[Connection]:
         except KeyboardInterrupt as interrupt:
             is_terminated = signal.SIGTERM in interrupt.args
             if connection.runs:
-                wait([_in_background(lambda: connection.abandon(is_terminated))], ABANDON_SECONDS)
+                wait([in_background(lambda: connection.abandon(is_terminated))], ABANDON_SECONDS)
                 connection.runs.clear()
             raise
         finally:
             if connection.runs:
-                wait([_in_background(connection.finish)])
+                wait([in_background(connection.finish)])
 
 
 def _choose_server(home: Path, stack: ExitStack) -> Server | None:
@@ -146,16 +146,3 @@ def _check_server() -> None:
 def _cause(error: Exception) -> str:
     response = getattr(error, "response", None)
     return f"HTTP {response.status_code}" if response is not None else str(error) or type(error).__name__
-
-
-def _in_background(work: Callable[[], Any]) -> Future[Any]:
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

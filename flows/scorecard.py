@@ -1,25 +1,22 @@
 """Forecasts and their scores, as the terminal shows them. Every table fits 80 columns."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from rich import box
 from rich.cells import cell_len
 from rich.console import Group
 from rich.panel import Panel
 from rich.table import Table
-from rich.text import Text
 
+from flows.terminal import new_table, plain
 from storage.schemas.evaluation import WHOLE_SPAN
-from storage.schemas.forecasts import BASELINES, ENSEMBLE
+from storage.schemas.forecasts import ENSEMBLE
+from tasks.evaluate.roles import reading_order
 
 WIDTH = 80
 COLUMN_GAP = 2
 MISSING = "-"
-# Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
-UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
 METRIC_COLUMNS = {
     "Rank\nIC": ("rank_ic", ".3f"),
     "t": ("rank_ic_t", ".1f"),
@@ -32,16 +29,11 @@ METRIC_COLUMNS = {
 }
 
 
-def plain(value: object, style: str = "") -> Text:
-    """Text from outside, shown as it is: never as markup, and never as a command to the terminal."""
-    return Text("".join(" " if unicodedata.category(char) in UNPRINTABLE else char for char in str(value)), style)
-
-
 def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) -> Table:
     """The ensemble's last forecasts: the top and bottom `limit` by score at the shortest horizon, or all of a few."""
     rows = frame[frame["model"] == ENSEMBLE]
     if rows.empty:
-        return _table("No forecasts", [], [])
+        return new_table("No forecasts", [], [])
     rows = rows[rows["as_of"] == rows["as_of"].max()]
     nearest = rows[rows["horizon"] == rows["horizon"].min()]
     ranked = nearest.sort_values(["score", "expected_return", "ticker"], ascending=[False, False, True])
@@ -61,12 +53,12 @@ def metrics_table(metrics: pd.DataFrame) -> Table:
     """Each model over the whole span, a horizon at a time."""
     whole = metrics[metrics["period"] == WHOLE_SPAN]
     if whole.empty:
-        return _table("No outcomes are in yet", [], [])
+        return new_table("No outcomes are in yet", [], [])
     span = f"{whole['start'].min():%Y-%m-%d} to {whole['end'].max():%Y-%m-%d}"
     shown = {header: spec for header, spec in METRIC_COLUMNS.items() if whole[spec[0]].notna().any()}
-    table = _table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
+    table = new_table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
     for horizon, models in whole.groupby("horizon"):
-        for row in sorted(models.to_dict("records"), key=lambda row: _reading_order(row["model"])):
+        for row in sorted(models.to_dict("records"), key=lambda row: reading_order(row["model"])):
             figures = (_number(row[name], spec) for name, spec in shown.values())
             table.add_row(plain(row["model"]), str(horizon), *figures, style="bold" if row["model"] == ENSEMBLE else "")
         table.add_section()
@@ -84,7 +76,7 @@ def verdict_panel(verdict: pd.DataFrame) -> Panel:
 
 
 def ablation_table(ablation: pd.DataFrame) -> Table:
-    table = _table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
+    table = new_table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
     for _, rows in ablation.groupby("group"):
         for row in rows.to_dict("records"):
             figures = [_number(row[name], ".4g") for name in ("with_group", "without_group")]
@@ -98,7 +90,9 @@ def ablation_table(ablation: pd.DataFrame) -> Table:
 
 def outcome_table(recent: pd.DataFrame) -> Table:
     """Earlier forecasts beside what happened."""
-    table = _table("Earlier forecasts", ["Ticker", "After"], ["Days", "Expected", "80% range", "Realised", "In range"])
+    table = new_table(
+        "Earlier forecasts", ["Ticker", "After"], ["Days", "Expected", "80% range", "Realised", "In range"]
+    )
     for row in recent.to_dict("records"):
         table.add_row(
             plain(row["ticker"]),
@@ -112,16 +106,6 @@ def outcome_table(recent: pd.DataFrame) -> Table:
     return table
 
 
-def _table(title: str, labels: Iterable[str], figures: Iterable[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, min_width=len(title))
-    table.title, table.title_justify, table.title_style, table.caption_justify = title, "left", "bold", "left"
-    for header in labels:
-        table.add_column(header, overflow="fold")
-    for header in figures:
-        table.add_column(header, justify="right", no_wrap=True)
-    return table
-
-
 def _forecasts(title: str, parts: list[pd.DataFrame], names: Mapping[str, str], has_horizons: bool) -> Table:
     sections = [[_forecast_cells(row, names) for row in part.to_dict("records")] for part in parts]
     cells = [row for section in sections for row in section]
@@ -131,7 +115,7 @@ def _forecasts(title: str, parts: list[pd.DataFrame], names: Mapping[str, str], 
     if any(part["is_outlier"].any() for part in parts):
         title += " (* outlier)"
     labels = [header for header in shown if header in ("Ticker", "Name")]
-    table = _table(title, labels, shown[len(labels) :])
+    table = new_table(title, labels, shown[len(labels) :])
     # The name gets what room the figures leave.
     widths = [
         max(cell_len(str(row[header])) for row in [*cells, {header: header}]) for header in shown if header != "Name"
@@ -170,7 +154,3 @@ def _price(value: float, close: float) -> str:
 
 def _number(value: float, spec: str) -> str:
     return MISSING if pd.isna(value) else format(value, spec)
-
-
-def _reading_order(model: str) -> tuple[bool, int, str]:
-    return model != ENSEMBLE, BASELINES.index(model) if model in BASELINES else -1, model

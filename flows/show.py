@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from flows.scorecard import forecast_table, metrics_table, outcome_table, plain, verdict_panel
+from flows.scorecard import forecast_table, metrics_table, outcome_table, verdict_panel
+from flows.terminal import plain
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
 from tasks.publish.record import read_record

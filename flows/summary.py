@@ -4,22 +4,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-import pandas as pd
-from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
 
-from flows.scorecard import ablation_table, forecast_table, metrics_table, plain, verdict_panel
+from flows.scorecard import ablation_table, forecast_table, metrics_table, verdict_panel
+from flows.terminal import grouped_table, plain, print_notes
 from storage.schemas.forecasts import ENSEMBLE
 from tasks.progress import Advance, watched_by
-from tasks.wording import name_some
 
 if TYPE_CHECKING:
     from flows.run import Run
 
 FORECASTS_SHOWN = 8
-TICKERS_NAMED = 4
 
 
 @contextmanager
@@ -63,27 +59,6 @@ def print_summary(run: "Run", console: Console) -> None:
         console.print("This was a trial: nothing is published.")
     for label, path in run.files.items():
         console.print(plain(f"{label}: {path}"), soft_wrap=True)
-
-
-def print_notes(notes: pd.DataFrame, console: Console) -> None:
-    for message in notes.loc[~notes["is_warning"], "message"]:
-        console.print(plain(message), soft_wrap=True)
-    for message in notes.loc[notes["is_warning"], "message"]:
-        console.print(plain(f"Warning: {message}", "bold yellow"), soft_wrap=True)
-
-
-def grouped_table(title: str, rows: pd.DataFrame, keys: list[str]) -> Table:
-    table = Table(
-        title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False
-    )
-    for header in keys:
-        table.add_column(header.capitalize())
-    table.add_column("Count", justify="right")
-    table.add_column("Tickers")
-    for labels, group in rows.groupby(keys):
-        tickers = name_some(group["ticker"].dropna().unique().tolist(), TICKERS_NAMED)
-        table.add_row(*map(plain, labels), f"{len(group):,}", plain(tickers))
-    return table
 
 
 def _stages(run: "Run") -> str:

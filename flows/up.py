@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from flows.home import SETTINGS_FILE
+from flows.home import DEMO, SETTINGS_FILE
 from flows.operation import ScheduleSettings
 from flows.pipeline import load_pipeline
 from flows.presets import PRESETS
@@ -17,7 +17,6 @@ from flows.server import HOST, Server, ServerError, ServerFolder, is_held
 from storage.atomic import replacing
 from storage.errors import SettingsError
 
-DEMO = "demo"
 LOCK_SECONDS = 3
 
 Say = Callable[[str], None]

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
 
 from storage.atomic import PARTIAL_SUFFIX, partial_path
-from storage.tables import Ref, Refs, digest_file
+from storage.tables import Ref, Refs, digest_file, write_parquet
 
 # A table, or a stream of tables of one schema, is saved as NAME.parquet. Bytes are saved as NAME.
 Content: TypeAlias = pa.Table | Iterator[pa.Table] | bytes
@@ -22,7 +21,6 @@ Outputs = Mapping[str, Content]
 
 MANIFEST = "manifest.json"
 DAY_SECONDS = 86_400
-ROW_GROUP_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -88,19 +86,3 @@ def _save(folder: Path, name: str, content: Content) -> tuple[str, str, int]:
         path = folder / f"{name}.parquet"
         rows = write_parquet(path, iter([content]) if isinstance(content, pa.Table) else content)
     return path.name, digest_file(path), rows
-
-
-def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
-    """Write one or more tables so that equal content gives equal bytes, and count the rows."""
-    table: pa.Table | None = next(tables)
-    assert table is not None
-    repeating = [
-        field.name for field in table.schema if pa.types.is_string(field.type) or field.type == "timestamp[us]"
-    ]
-    rows = 0
-    with pq.ParquetWriter(path, table.schema, use_dictionary=repeating, write_statistics=repeating) as writer:
-        while table is not None:
-            writer.write_table(table.combine_chunks(), row_group_size=ROW_GROUP_ROWS)
-            rows += table.num_rows
-            table = next(tables, None)
-    return rows

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from storage.atomic import replacing
-from storage.cache import write_parquet
 from storage.errors import SettingsError
 from storage.schemas.common import DAY
+from storage.tables import write_parquet
 
 # What a spreadsheet would run as a formula gets a quote before it. So does what would be taken for such a guard.
 FORMULA = r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])"

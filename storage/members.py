@@ -14,7 +14,7 @@ FORMAT = 1
 CHECKED_KEY = b"afterbell.checked_on"
 
 
-def members_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
+def listing_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     """The list in force on `day`. The first list also stands for the time before it."""
     dates = history["date"]
     return history[dates == (dates[dates <= day].max() if (dates <= day).any() else dates.min())]
@@ -25,7 +25,7 @@ def with_listing(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp
     day = max([day, *history["date"].tail(1)])
     earlier = history[history["date"] < day]
     listed = conform(listing.assign(date=day).sort_values("ticker"), MEMBERS).to_pandas()
-    previous = members_on(earlier, day).assign(date=day)
+    previous = listing_on(earlier, day).assign(date=day)
     if conform(previous, MEMBERS).equals(conform(listed, MEMBERS)):
         return earlier
     return pd.concat([earlier, listed], ignore_index=True)

@@ -15,7 +15,8 @@ from filelock import FileLock
 from storage.atomic import PARTIAL_SUFFIX
 from storage.errors import StoreError
 from storage.filenames import revision_of, safe_name
-from storage.schemas.stores import BAR_VALUES, CORRECTIONS, STEADY_VALUES, STORED_BARS
+from storage.schemas.market import BAR_VALUES
+from storage.schemas.stores import CORRECTIONS, STEADY_VALUES, STORED_BARS
 from storage.tables import conform
 from storage.versioned import read_versioned, write_versioned
 

@@ -1,5 +1,6 @@
-"""References to cached files, and the step from pandas to a declared schema."""
+"""Tables on disk and in memory: references to them, their declared schemas, and their bytes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
+
+ROW_GROUP_ROWS = 250_000
 
 Filters: TypeAlias = list[tuple[str, str, Any]] | pc.Expression
 
@@ -52,3 +55,19 @@ def digest_file(path: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
+    """Write one or more tables so that equal content gives equal bytes, and count the rows."""
+    table: pa.Table | None = next(tables)
+    assert table is not None
+    repeating = [
+        field.name for field in table.schema if pa.types.is_string(field.type) or field.type == "timestamp[us]"
+    ]
+    rows = 0
+    with pq.ParquetWriter(path, table.schema, use_dictionary=repeating, write_statistics=repeating) as writer:
+        while table is not None:
+            writer.write_table(table.combine_chunks(), row_group_size=ROW_GROUP_ROWS)
+            rows += table.num_rows
+            table = next(tables, None)
+    return rows

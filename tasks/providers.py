@@ -1,12 +1,11 @@
-"""Deadlines and pacing for calls to providers."""
+"""Calls to providers of prices, listings and news: their deadlines, their pace and their failures."""
 
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
 
-Result = TypeVar("Result")
+from tasks.background import Result, in_background
+
+LARGEST_BYTES = 20_000_000
 
 
 def within(seconds: float, call: Callable[[], Result]) -> Result:
@@ -15,20 +14,22 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     FinanceDataReader sets no timeouts, and a socket's timeout doesn't stop a reply that trickles. A call that is late
     is left behind on a daemon thread, so it must change nothing.
     """
-    outcome: Future[Result] = Future()
+    return in_background(call).result(seconds)
 
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
 
-    thread = threading.Thread(target=run, name="provider call", daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not outcome.done():
-        raise TimeoutError(f"no reply in {seconds:g} s")
-    return outcome.result()
+def get(url: str, timeout: float) -> tuple[bytes, str]:
+    """The body and its content type, for what neither price library fetches."""
+    import requests
+
+    headers = {"User-Agent": "Mozilla/5.0 (compatible; afterbell)"}
+    with requests.get(url, headers=headers, timeout=timeout, stream=True) as reply:
+        reply.raise_for_status()
+        body = bytearray()
+        for block in reply.iter_content(1 << 16):
+            body += block
+            if len(body) > LARGEST_BYTES:
+                raise ValueError(f"over {LARGEST_BYTES:,} bytes")
+        return bytes(body), reply.headers.get("Content-Type", "")
 
 
 def describe_failure(error: Exception) -> str:

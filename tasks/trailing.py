@@ -49,9 +49,14 @@ def day_mean(values: Array) -> Array:
     return np.nansum(values, axis=1, keepdims=True) / np.where(counts > 0, counts, np.nan)
 
 
+def centred_ranks(values: Array) -> Array:
+    """Each session's ranks, less their mean. Ties share their mean rank."""
+    counts = (~np.isnan(values)).sum(axis=1, keepdims=True)
+    ranks: Array = pd.DataFrame(values).rank(axis=1).to_numpy() - (counts + 1) / 2
+    return ranks
+
+
 def day_ranks(values: Array) -> Array:
     """Each session's ranks, scaled to mean 0 and variance 1. NaN where there are too few tickers."""
     counts = (~np.isnan(values)).sum(axis=1, keepdims=True)
-    ranks = pd.DataFrame(values).rank(axis=1).to_numpy()
-    scaled: Array = ((ranks - 0.5) / np.where(counts >= MIN_TICKERS_TO_RANK, counts, np.nan) - 0.5) * np.sqrt(12)
-    return scaled
+    return centred_ranks(values) * (np.sqrt(12) / np.where(counts >= MIN_TICKERS_TO_RANK, counts, np.nan))

@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from storage.schemas.common import DAY
+from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 
 # The panel up to the cutoff, as known then, without the levels that splits and dividends restate.
@@ -74,7 +75,7 @@ CURVES = pa.schema(
 )
 
 # A model's raw outputs on validation, beside what happened. Key: horizon, date, ticker.
-OUTPUT_NAMES = ("q05", "q10", "q25", "q50", "q75", "q90", "q95", "mean", "score")
+OUTPUT_NAMES = (*QUANTILES, "mean", "score")
 VALIDATION = pa.schema(
     [("horizon", pa.int16()), ("date", DAY), ("ticker", pa.string())]
     + [(name, pa.float32()) for name in ("realized", *OUTPUT_NAMES)]

@@ -1,5 +1,7 @@
 """Forecasts, as written by a run and as published."""
 
+from typing import Literal, get_args
+
 import pyarrow as pa
 
 from storage.schemas.common import DAY, INSTANT
@@ -7,7 +9,8 @@ from storage.schemas.common import DAY, INSTANT
 QUANTILES = {"q05": 0.05, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q95": 0.95}
 ENSEMBLE = "ensemble"
 # Each fills only the columns that it forecasts, and leaves the others null.
-BASELINES = ("zero", "reversal", "ridge", "ewma", "har", "ar", "arma")
+Baseline = Literal["zero", "reversal", "ridge", "ewma", "har", "ar", "arma"]
+BASELINES: tuple[str, ...] = get_args(Baseline)
 
 # Key: as_of, ticker, horizon, model.
 FORECASTS = pa.schema(

@@ -1,5 +1,7 @@
 """Sessions, bars and the panel."""
 
+from datetime import datetime
+
 import pyarrow as pa
 
 from storage.schemas.common import DAY, INSTANT
@@ -7,11 +9,10 @@ from storage.schemas.common import DAY, INSTANT
 # The exchange calendar, past and future. Key: date.
 SESSIONS = pa.schema([("date", DAY), ("open", INSTANT), ("close", INSTANT)])
 
+BAR_VALUES = ["open", "high", "low", "close", "adj_close", "volume"]
+
 # As read: nothing is repaired, and what the source lacks is null.
-BARS = pa.schema(
-    [("date", DAY), ("ticker", pa.string())]
-    + [(name, pa.float64()) for name in ("open", "high", "low", "close", "adj_close", "volume")]
-)
+BARS = pa.schema([("date", DAY), ("ticker", pa.string())] + [(name, pa.float64()) for name in BAR_VALUES])
 
 # What the panel is built from. A provider's bars stay on the basis on which they were first stored, so that a
 # split or a dividend changes no past ratio; `quoted_close` is the close as the source gives it today.
@@ -19,6 +20,8 @@ STEADY_BARS = BARS.append(pa.field("quoted_close", pa.float64()))
 
 # The universe, listed whole on each date on which it changed. Key: date, ticker.
 MEMBERS = pa.schema([("date", DAY), ("ticker", pa.string()), ("name", pa.string())])
+# The date of a list that comes with no history, such as the tickers in the user's files.
+UNDATED_LISTING = datetime(1900, 1, 1)
 
 # A row for each ticker and session on which it traded, sorted by its key: date, ticker.
 # All but the last two columns depend only on bars up to the row's own date.

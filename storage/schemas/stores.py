@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from storage.schemas.common import DAY, INSTANT
+from storage.schemas.market import BAR_VALUES
 
-BAR_VALUES = ["open", "high", "low", "close", "adj_close", "volume"]
 STEADY_VALUES = [f"steady_{name}" for name in BAR_VALUES]
 
 # One ticker's file: each bar as the provider gives it today, then on the basis on which it was first stored.

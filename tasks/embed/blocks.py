@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tasks.embed.encoder import Array, Tokens
+from tasks.embed.encoder import Tokens
+from tasks.grid import Array
 
 Block = TypeVar("Block")
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, softplus
 
-from tasks.embed.encoder import Array, Tokens
+from tasks.embed.encoder import Tokens
+from tasks.grid import Array
 
 WIDTH = 128
 NEGATIVES = 64

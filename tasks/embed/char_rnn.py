@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
 from tasks.embed.blocks import by_length
-from tasks.embed.encoder import Array, Tokens
+from tasks.embed.encoder import Tokens
+from tasks.grid import Array
 
 INPUT_WIDTH, WIDTH = 32, 64
 CHARACTERS_PER_TOKEN = 4

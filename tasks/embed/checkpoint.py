@@ -10,7 +10,7 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from tasks.embed.encoder import Array
+from tasks.grid import Array
 
 POSITIVE = re.compile(r"positive|^pos$|bullish", re.IGNORECASE)
 NEGATIVE = re.compile(r"negative|^neg$|bearish", re.IGNORECASE)

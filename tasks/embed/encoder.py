@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from tasks.grid import Array
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,3 @@ def encode_chunks(encoder: Encoder, chunks: Iterable[list[str]]) -> Iterator[Enc
         for current, _ in pairwise(chain(tokenized, [None])):
             assert current is not None
             yield encoder.embed(current.result())
-
-
-def one_line(error: Exception) -> str:
-    lines = str(error).strip().splitlines()
-    return lines[0].rstrip(". ") if lines else type(error).__name__

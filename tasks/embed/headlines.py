@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.tables import Ref
-from storage.vectors import Array, text_keys
+from storage.vectors import text_keys
+from tasks.grid import Array
 
 READ_ROWS = 65_536
 

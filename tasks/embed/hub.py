@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from storage.errors import TextModelError
-from tasks.embed.encoder import one_line
 from tasks.progress import progress
+from tasks.wording import one_line
 
 # The hub's client reads these once, when it is imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

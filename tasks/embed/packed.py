@@ -12,7 +12,8 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from tasks.embed.blocks import in_tiles, map_blocks, packed_blocks, pad_rows
 from tasks.embed.dense import Dense
-from tasks.embed.encoder import Array, Tokens
+from tasks.embed.encoder import Tokens
+from tasks.grid import Array
 
 PACKED_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
 # Headlines have about this many tokens, so a block's CLS rows seldom need a second tile.

@@ -14,11 +14,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from storage.errors import TextModelError
 from tasks.embed.blocks import by_length
 from tasks.embed.checkpoint import label_signs, load_checkpoint
-from tasks.embed.encoder import Array, Encoded, Tokens, one_line
+from tasks.embed.encoder import Encoded, Tokens
 from tasks.embed.packed import PackedBert, can_pack
 from tasks.embed.rechecked import Network, Rechecked, probe_tokens
 from tasks.embed.settings import TextSettings
+from tasks.grid import Array
 from tasks.hardware import choose_device, onednn_dtypes
+from tasks.wording import one_line
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_BLOCK_TOKENS, GPU_BLOCK_TOKENS, MIN_BLOCK_TOKENS = 1024, 32_768, 512

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from tasks.settings import Settings
 
+FITTED_MODELS = ("cbow", "char-rnn")
+
 
 class TextSettings(Settings):
     """How headlines become vectors and sentiment."""

@@ -8,12 +8,10 @@ import xxhash
 
 from storage.errors import TextModelError
 from storage.tables import digest_file
-from tasks.embed.encoder import one_line
 from tasks.embed.hub import MODEL_SUFFIXES, resolve_commit
-from tasks.embed.settings import TextSettings
+from tasks.embed.settings import FITTED_MODELS, TextSettings
 from tasks.keys import code_digest
-
-FITTED_MODELS = ("cbow", "char-rnn")
+from tasks.wording import one_line
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,8 @@ from tasks.embed.filling import fill_store, fitted_store, fitting_rows
 from tasks.embed.headlines import Texts, date_headlines
 from tasks.embed.outputs import empty_outputs, text_outputs
 from tasks.embed.settings import TextSettings
-from tasks.embed.spec import EncoderSpec, describe_encoder, store_prefix
+from tasks.embed.spec import EncoderSpec, store_prefix
 from tasks.stage import stage
-
-__all__ = ["EncoderSpec", "describe_encoder", "embed_news", "embed_shard", "recall_text"]
 
 
 @stage("embed")

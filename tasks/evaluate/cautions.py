@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-UNDATED_LISTING = pd.Timestamp("1900-01-01")
+from storage.schemas.market import UNDATED_LISTING
+from tasks.embed.settings import FITTED_MODELS
+
 FULL_YEAR_SESSIONS = 240
 STALE_AFTER = pd.Timedelta(days=365)
-FITTED_TO_CUTOFF = ("cbow", "char-rnn")
 # The year by whose end the weights were public, which bounds what they can have read.
 RELEASE_YEARS = {
     "ProsusAI/finbert": 2020,
@@ -47,7 +48,7 @@ def _survivorship(start: pd.Timestamp, first_listing: pd.Timestamp) -> str:
 
 
 def _text_hindsight(start: pd.Timestamp, text_model: str) -> str:
-    if not text_model or text_model in FITTED_TO_CUTOFF:
+    if not text_model or text_model in FITTED_MODELS:
         return ""
     effect = "it may have read how this news turned out, which flatters a backtest."
     year = RELEASE_YEARS.get(text_model)

@@ -5,6 +5,7 @@ import numpy as np
 from storage.schemas.evaluation import INTERVALS
 from storage.schemas.forecasts import QUANTILES
 from tasks.grid import Array, Grid
+from tasks.quantiles import pinball
 
 
 def column(rows: Grid, name: str) -> Array:
@@ -14,8 +15,7 @@ def column(rows: Grid, name: str) -> Array:
 def pinball_losses(rows: Grid, realised: Array) -> Array:
     total = np.zeros(len(realised))
     for name, level in QUANTILES.items():
-        error = realised - column(rows, name)
-        total += error * (level - (error < 0))
+        total += pinball(realised - column(rows, name), level)
     return total / len(QUANTILES)
 
 
@@ -56,14 +56,12 @@ def _mean_losses(rows: Grid, realised: Array) -> dict[str, Array]:
 
 
 def _quantile_losses(rows: Grid, realised: Array, ewma_pinball: Array) -> dict[str, Array]:
-    pinball = pinball_losses(rows, realised)
+    losses = pinball_losses(rows, realised)
     below = {name: realised <= column(rows, name) for name in QUANTILES}
     within = {f"within_{n}": (realised >= column(rows, low)) & below[high] for n, (low, high) in INTERVALS.items()}
     shares = within | {f"below_{name}": is_below for name, is_below in below.items()}
-    own = _by_day(rows, ~np.isnan(pinball), quantile_rows=1, pinball=pinball, **shares)
-    return own | _by_day(
-        rows, ~np.isnan(pinball + ewma_pinball), ewma_pinball=ewma_pinball, pinball_beside_ewma=pinball
-    )
+    own = _by_day(rows, ~np.isnan(losses), quantile_rows=1, pinball=losses, **shares)
+    return own | _by_day(rows, ~np.isnan(losses + ewma_pinball), ewma_pinball=ewma_pinball, pinball_beside_ewma=losses)
 
 
 def _volatility_losses(rows: Grid, realised: Array) -> dict[str, Array]:

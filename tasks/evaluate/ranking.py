@@ -1,9 +1,9 @@
 """What a ranking is worth: its correlation with outcomes, and its portfolios. Arrays are sessions by tickers."""
 
 import numpy as np
-import pandas as pd
 
 from tasks.grid import Array
+from tasks.trailing import centred_ranks, trailing_sum
 
 MIN_TICKERS = 10
 
@@ -11,7 +11,7 @@ MIN_TICKERS = 10
 def rank_ic(scores: Array, outcomes: Array) -> Array:
     """Each day's Spearman correlation: zero where either side is all tied, and NaN with too few tickers."""
     is_paired = ~np.isnan(scores + outcomes)
-    one, other = (_centred_ranks(np.where(is_paired, cells, np.nan)) for cells in (scores, outcomes))
+    one, other = (np.nan_to_num(centred_ranks(np.where(is_paired, cells, np.nan))) for cells in (scores, outcomes))
     scale = np.sqrt((one**2).sum(axis=1) * (other**2).sum(axis=1))
     correlation = (one * other).sum(axis=1) / np.where(scale > 0, scale, 1)
     return np.where(is_paired.sum(axis=1) >= MIN_TICKERS, correlation, np.nan)
@@ -22,7 +22,7 @@ def trade(scores: Array, held_returns: Array, horizon: int, share: float) -> dic
     counts = (~np.isnan(scores)).sum(axis=1, keepdims=True)
     is_ranked = ~np.isnan(scores) & (counts >= MIN_TICKERS)
     edge = counts / 2 - np.maximum(np.floor(counts * share + 1e-9), 1)
-    ranks = _centred_ranks(scores)
+    ranks = centred_ranks(scores)
     top, bottom = is_ranked & (ranks > edge), is_ranked & (ranks < -edge)
     # Ties can empty one side, and the other alone would be a bet on the market.
     is_hedged = top.any(axis=1, keepdims=True) & bottom.any(axis=1, keepdims=True)
@@ -37,15 +37,8 @@ def trade(scores: Array, held_returns: Array, horizon: int, share: float) -> dic
         "market_return": market[0],
     }
     # On a night with no ranking, earlier picks are still held or sold.
-    is_active = (_trailing_sum(is_ranked.any(axis=1).astype(float), horizon + 1) > 0) & ~np.isnan(market[0])
+    is_active = (trailing_sum(is_ranked.any(axis=1).astype(float), horizon + 1) > 0) & ~np.isnan(market[0])
     return {name: np.where(is_active, daily, np.nan) for name, daily in figures.items()}
-
-
-def _centred_ranks(cells: Array) -> Array:
-    """Ties share their mean rank, and a missing cell is zero."""
-    ranks = pd.DataFrame(cells).rank(axis=1).to_numpy()
-    middle = ((~np.isnan(cells)).sum(axis=1, keepdims=True) + 1) / 2
-    return np.where(np.isnan(ranks), 0, ranks - middle)
 
 
 def _equal_weights(is_picked: Array) -> Array:
@@ -54,15 +47,8 @@ def _equal_weights(is_picked: Array) -> Array:
 
 def _run_book(picks: Array, held_returns: Array, horizon: int) -> tuple[Array, Array]:
     """Each night's picks get 1/horizon of a fixed capital for `horizon` sessions. Only net changes are traded."""
-    book = _trailing_sum(picks, horizon) / horizon
+    book = trailing_sum(picks, horizon) / horizon
     gains = book * held_returns
     trades = book.copy()
     trades[1:] -= book[:-1] + gains[:-1]
     return gains.sum(axis=1), np.abs(trades).sum(axis=1)
-
-
-def _trailing_sum(cells: Array, sessions: int) -> Array:
-    total = cells.copy()
-    for lag in range(1, sessions):
-        total[lag:] += cells[:-lag]
-    return total

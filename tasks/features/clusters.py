@@ -5,9 +5,9 @@ import pandas as pd
 
 from tasks.cluster.lines import mean_lines
 from tasks.features.prices import Features
-from tasks.features.trailing import lag
 from tasks.grid import Grid
 from tasks.outliers.screen import has_crossed, zscores
+from tasks.trailing import lag
 
 
 def cluster_features(panel: Grid, screen: pd.DataFrame, clusters: pd.DataFrame) -> Features:

@@ -4,8 +4,8 @@ import numpy as np
 
 from tasks.features.prices import Features
 from tasks.features.series import Series
-from tasks.features.trailing import decayed_mean
 from tasks.grid import Array
+from tasks.trailing import decayed_mean
 
 FACTORS = 20
 LOOKBACK_SESSIONS = 250

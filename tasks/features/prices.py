@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tasks.features.series import Series
-from tasks.features.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, trailing_sum
 from tasks.grid import Array
+from tasks.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, trailing_sum
 
 Features = Iterator[tuple[str, Array]]
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from tasks.features.prices import Features
 from tasks.features.series import Series
-from tasks.features.trailing import decayed_peak, trailing_sum
 from tasks.grid import Array
+from tasks.trailing import decayed_peak, trailing_sum
 
 # Whole weeks, since a company keeps its weekday.
 PERIOD_DAYS = {"quarter": 91, "year": 364}

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tasks.features.trailing import MIN_TICKERS_TO_RANK, day_mean, decayed_mean, lag
 from tasks.grid import Array, Grid
+from tasks.trailing import MIN_TICKERS_TO_RANK, day_mean, decayed_mean, lag
 
 # RiskMetrics' daily decay of 0.94.
 VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))

@@ -15,12 +15,12 @@ from tasks.features.series import CLIP, Series
 from tasks.features.settings import FeatureSettings
 from tasks.features.table import Sources, columns_of, feature_table
 from tasks.features.text import fit_projection, rows_about
-from tasks.features.trailing import MIN_TICKERS_TO_RANK
 from tasks.grid import Grid
 from tasks.outcomes import forward_returns
 from tasks.outliers.screen import outliers_of
 from tasks.split import Split
 from tasks.stage import stage
+from tasks.trailing import MIN_TICKERS_TO_RANK
 
 MIN_TRAINING_BARS = 20
 MIN_TEXT_SESSIONS = 60

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from storage.errors import DataError
+from storage.schemas.market import BAR_VALUES
 from tasks.files import limits
 from tasks.files.dates import read_days
 from tasks.files.header import Fields, Header
@@ -18,10 +19,10 @@ from tasks.files.settings import FileSettings
 from tasks.files.sheet import Body, excerpt
 from tasks.files.stamps import UNIX_EPOCH
 from tasks.files.tickers import UNNAMED_SHEET, clean_ticker, file_stem, restore_zeros, ticker_of_file
-from tasks.files.vocabulary import ASIAN, FIELDS, THOUSANDS, recognise
+from tasks.files.vocabulary import ASIAN, THOUSANDS, recognise
 from tasks.grid import Array
 
-CLOSE, ADJ_CLOSE = FIELDS.index("close"), FIELDS.index("adj_close")
+CLOSE, ADJ_CLOSE = BAR_VALUES.index("close"), BAR_VALUES.index("adj_close")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Series:
     name: str | None
     source: str
     days: Array
-    values: Array  # FIELDS by days
+    values: Array  # BAR_VALUES by days
 
 
 @dataclass
@@ -147,13 +148,13 @@ def _company(header: Header, body: Body, rows: Array) -> str | None:
 
 
 def _read_fields(header: Header, body: Body, fields: Fields, mark: str) -> tuple[Array, Array]:
-    values = np.full((len(FIELDS), len(body.columns[0])), np.nan)
+    values = np.full((len(BAR_VALUES), len(body.columns[0])), np.nan)
     is_unreadable = np.zeros(values.shape, bool)
     for role, column in fields.items():
-        values[FIELDS.index(role)], unreadable = read_numbers(body.columns[column], mark)
-        is_unreadable[FIELDS.index(role), unreadable] = True
+        values[BAR_VALUES.index(role)], unreadable = read_numbers(body.columns[column], mark)
+        is_unreadable[BAR_VALUES.index(role), unreadable] = True
         if role == "volume" and THOUSANDS.search(header.cells[column]) and "" in header.fields:
-            values[FIELDS.index(role)] *= 1000
+            values[BAR_VALUES.index(role)] *= 1000
     if "close" not in fields:
         values[CLOSE] = values[ADJ_CLOSE]
     return values, is_unreadable
@@ -164,7 +165,7 @@ def _unreadable_values(
 ) -> list[Finding]:
     findings = []
     for role, column in fields.items():
-        for row in rows[is_unreadable[FIELDS.index(role)][rows]].tolist():
+        for row in rows[is_unreadable[BAR_VALUES.index(role)][rows]].tolist():
             cell = excerpt(str(body.columns[column][row].as_py()))
             detail = f"{table.label}, {body.place(row)}: the {role} {cell} is not a number"
             findings.append(Finding(ticker, UNREADABLE_VALUE, "left empty", detail, as_datetime(days[row])))

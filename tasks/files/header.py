@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from storage.errors import DataError
+from storage.schemas.market import BAR_VALUES
 from tasks.files.limits import MAX_HEADER_ROW
 from tasks.files.numbers import read_number
 from tasks.files.settings import ColumnSettings
 from tasks.files.sheet import Row, Sheet, excerpt, pad
 from tasks.files.stamps import is_date
 from tasks.files.tickers import TICKER_LIKE
-from tasks.files.vocabulary import FIELDS, find_roles, recognise
+from tasks.files.vocabulary import find_roles, recognise
 
 ROWS_ABOVE = ROWS_BELOW = 6
 CURRENCIES = ("USD", "KRW", "JPY", "EUR", "GBP", "INR")
@@ -97,7 +98,9 @@ def _no_header(sheet: Sheet, needed: str, advice: str) -> NoTableError:
 
 
 def _first_columns(roles: dict[str, list[int]], date: int) -> Fields:
-    return {role: found[0] for role, found in roles.items() if role not in FIELDS and found[0] != date} | {"date": date}
+    return {role: found[0] for role, found in roles.items() if role not in BAR_VALUES and found[0] != date} | {
+        "date": date
+    }
 
 
 def _has_better_below(row: Candidate, roles: dict[str, list[int]], columns: ColumnSettings) -> bool:
@@ -146,7 +149,7 @@ def _is_label_row(cells: Row, date: int) -> bool:
 
 def _ticker_row(row: Candidate, roles: dict[str, list[int]], date: int, has_several: bool) -> Row | None:
     """The row over or under the header that gives each column's ticker."""
-    priced = [column for role in FIELDS for column in roles.get(role, [])]
+    priced = [column for role in BAR_VALUES for column in roles.get(role, [])]
     below = row.below[:1]
     labelled = [cells for cells in below + row.above if recognise(cells[date])[0] == "ticker"]
     for cells in labelled + below + row.above[:1]:
@@ -164,7 +167,7 @@ def _group_fields(header: Row, tickers: Row | None, roles: dict[str, list[int]])
     if len(roles.get("date", [])) > 1 and len(roles.get("close", [])) > 1:
         raise DataError("it has tables side by side, each with its own dates: save each as a file or a sheet.")
     groups: dict[str, Fields] = {}
-    for role in FIELDS:
+    for role in BAR_VALUES:
         for column in roles.get(role, []):
             fields = groups.setdefault(tickers[column] if tickers else "", {})
             if role in fields:
@@ -178,7 +181,7 @@ def _joined_fields(header: Row) -> dict[str, Fields]:
     for column, cell in enumerate(header):
         for found in filter(None, (pattern.fullmatch(cell) for pattern in JOINED)):
             role = recognise(found["field"])[0]
-            if role in FIELDS and TICKER_LIKE.fullmatch(found["ticker"]):
+            if role in BAR_VALUES and TICKER_LIKE.fullmatch(found["ticker"]):
                 groups.setdefault(found["ticker"], {})[role] = column
                 break
     return {ticker: fields for ticker, fields in groups.items() if "close" in fields or "adj_close" in fields}
@@ -219,6 +222,5 @@ def _are_tickers(names: list[str]) -> bool:
     if any(recognise(name)[0] in ("high", "volume", "ticker", "text") for name in names) and len(names) < 20:
         return False
     is_lower = len(names) > 1 and all(re.fullmatch(r"[a-z]{1,5}([.-][a-z]+)?", name) for name in names)
-    return (is_lower and max(map(len, names)) > 2) or sum(bool(TICKER_LIKE.fullmatch(n)) for n in names) >= 0.8 * len(
-        names
-    )
+    usual = sum(bool(TICKER_LIKE.fullmatch(name)) for name in names)
+    return (is_lower and max(map(len, names)) > 2) or usual >= 0.8 * len(names)

@@ -71,7 +71,7 @@ def read_news_files(
             notes += result[1]
     if not tables:
         raise DataError(f"No news was read. {findings[0].detail}")
-    check_columns_found(columns, ("text",), [table.header for table in tables])
+    check_columns_found(columns, ["text"], [table.header for table in tables])
     findings += [finding for table in tables for finding in table.findings]
 
     texts = pd.concat([table.texts for table in tables], ignore_index=True)

@@ -18,19 +18,9 @@ from tasks.grid import Array
 MARKS = {"point": ".", "comma": ","}
 OTHER_MARK = {".": ",", ",": "."}
 POWERS = {
-    "k": 3,
-    "m": 6,
-    "b": 9,
-    "bn": 9,
-    "t": 12,
-    "천": 3,
-    "만": 4,
-    "백만": 6,
-    "억": 8,
-    "千": 3,
-    "万": 4,
-    "百万": 6,
-    "億": 8,
+    **{"k": 3, "m": 6, "b": 9, "bn": 9, "t": 12},
+    **{"천": 3, "만": 4, "백만": 6, "억": 8},
+    **{"千": 3, "万": 4, "百万": 6, "億": 8},
 }
 BLANKS = pa.array(["", "-", "--", "---", "—", "–", "－", ".", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"])
 # Korean and Japanese encodings keep their currency's sign where ASCII has the backslash.

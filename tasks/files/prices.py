@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from storage.cache import ROW_GROUP_ROWS, Outputs
+from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.common import DAY, notes_table
 from storage.schemas.files import LAYOUTS
-from storage.schemas.market import MEMBERS, STEADY_BARS
+from storage.schemas.market import BAR_VALUES, MEMBERS, STEADY_BARS, UNDATED_LISTING
+from storage.tables import ROW_GROUP_ROWS
 from tasks.files import limits
 from tasks.files.bars import CLOSE, PriceTable, Series, own_ticker, read_bars
 from tasks.files.header import find_price_header
@@ -30,10 +30,8 @@ from tasks.files.reading import (
 )
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
-from tasks.files.vocabulary import FIELDS
 from tasks.wording import name_some
 
-LISTED_ON = datetime(1900, 1, 1)
 DAY_MICROSECONDS = 86_400_000_000
 # Two files are of one series if their closes on the days that they share are typically this near.
 AGREEMENT = 0.01
@@ -42,7 +40,7 @@ AGREEMENT = 0.01
 def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings) -> Outputs:
     limits.check_limit("tickers", len(tickers), limits.MAX_TICKERS, "entries", "ask for fewer")
     tables, failures, notes = _read_tables(files, tickers, columns, settings)
-    check_columns_found(columns, FIELDS, [table.header for table in tables])
+    check_columns_found(columns, BAR_VALUES, [table.header for table in tables])
     found: dict[str, list[Series]] = defaultdict(list)
     for series in (series for table in tables for series in table.series):
         found[series.ticker].append(series)
@@ -68,7 +66,7 @@ def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettin
         raise DataError(f"No bars were read. {reasons[0]}{others}")
 
     names = {ticker: parts[-1].name for ticker, parts in usable.items()}
-    listing = [{"date": LISTED_ON, "ticker": ticker, "name": names.get(ticker)} for ticker in members]
+    listing = [{"date": UNDATED_LISTING, "ticker": ticker, "name": names.get(ticker)} for ticker in members]
     layouts = [table.layout for table in tables] + [{"file": name, "problem": why} for name, why in failures.items()]
     absent = [str(finding.ticker) for finding in findings if finding.kind == "no file"]
     warnings = warnings_of(findings) + ([f"No price file has {name_some(absent)}."] if absent else [])

@@ -98,7 +98,7 @@ def undated_rows(header: Header, body: Body, days: Array) -> list[str]:
     return reasons
 
 
-def check_columns_found(columns: ColumnSettings, roles: tuple[str, ...], headers: list[Header]) -> None:
+def check_columns_found(columns: ColumnSettings, roles: list[str], headers: list[Header]) -> None:
     """A misspelt setting must not fall back on another column unnoticed."""
     for role in roles:
         name = getattr(columns, role)

@@ -7,8 +7,6 @@ from functools import lru_cache
 from tasks.files.settings import ColumnSettings
 from tasks.files.sheet import Row
 
-FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
-
 # Where a file has two names for one role, the earlier wins: Close over Last, a headline over a summary.
 NAMES = {
     "date": """publishedat publisheddate published publishedutc publicationdate publishdate publishtime pubdate

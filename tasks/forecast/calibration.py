@@ -3,14 +3,11 @@
 import numpy as np
 from scipy.special import ndtr
 
-from storage.schemas.forecasts import QUANTILES
-from tasks.features.trailing import decayed_sum
 from tasks.forecast.views import View
 from tasks.grid import Array
-from tasks.train.baselines import NORMAL_QUANTILES
+from tasks.quantiles import LEVELS, MEDIAN, NORMAL_QUANTILES
+from tasks.trailing import decayed_sum
 
-LEVELS = np.array(list(QUANTILES.values()))
-MEDIAN = len(LEVELS) // 2
 HALF_LIFE_SESSIONS = 60
 # With few errors to go by, the intervals stay near the model's own, as if this many had confirmed them.
 PRIOR_ROWS = 50
@@ -64,9 +61,7 @@ class _Errors:
         self.rows = self._recent(np.bincount(self.known_on, minlength=self.length))
 
     def _recent(self, daily: Array) -> Array:
-        return decayed_sum(daily.astype(float)[:, None] if daily.ndim == 1 else daily, HALF_LIFE_SESSIONS)[
-            self.first_live :
-        ]
+        return decayed_sum(daily.reshape(self.length, -1), HALF_LIFE_SESSIONS)[self.first_live :]
 
     def covering_factors(self, low: int, high: int) -> Array:
         """For each live session, the factor on that interval's width that would have given its coverage."""

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tasks.forecast.calibration import LEVELS, MEDIAN
 from tasks.forecast.views import View
 from tasks.grid import Array
+from tasks.quantiles import LEVELS, MEDIAN, pinball
 
 # No part of the mean is kept until its slope on validation is this many standard errors above zero.
 MIN_T_STATISTIC = 1.5
@@ -29,11 +29,10 @@ def with_shrunk_medians(validation: View, live: View) -> tuple[View, View]:
         outputs[:, : len(LEVELS)] -= ((1 - share) * (median - view.day_mean(median)))[:, None]
         return replace(view, outputs=outputs)
 
-    def pinball(share: float) -> float:
-        errors = validation.realized[:, None] - shifted(validation, share).quantiles
-        return float(np.nansum(errors * (LEVELS - (errors < 0))))
+    def loss(share: float) -> float:
+        return float(np.nansum(pinball(validation.realized[:, None] - shifted(validation, share).quantiles)))
 
-    best = min(MEDIAN_SHARES, key=pinball)
+    best = min(MEDIAN_SHARES, key=loss)
     return shifted(validation, best), shifted(live, best)
 
 

@@ -1,11 +1,12 @@
 """A model's raw outputs for one horizon, and the ensemble of several."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
-from tasks.features.trailing import MIN_TICKERS_TO_RANK
 from tasks.grid import Array
+from tasks.trailing import MIN_TICKERS_TO_RANK
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,6 @@ class View:
 
 def average(members: list[View]) -> View:
     """Equal weights: validation is too short to tell members this alike apart."""
-    outputs = sum(member.outputs for member in members) / len(members)
-    assert isinstance(outputs, np.ndarray)
+    outputs = reduce(np.add, (member.outputs for member in members)) / len(members)
     outputs[:, -1] = sum(member.standardised_score() for member in members) / len(members)
     return replace(members[0], outputs=outputs)

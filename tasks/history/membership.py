@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from storage.members import listing_on
 from storage.tables import Ref
 from tasks.grid import Array
 
@@ -21,8 +22,7 @@ def is_member(members: Ref, dates: pd.DatetimeIndex, tickers: pd.Index) -> Array
 
 
 def members_on(members: Ref, day: pd.Timestamp) -> pd.Index:
-    tickers = pd.Index(members.read(["ticker"])["ticker"].unique()).sort_values()
-    return tickers[is_member(members, pd.DatetimeIndex([day]), tickers)[0]]
+    return pd.Index(listing_on(members.read(["date", "ticker"]), day)["ticker"]).sort_values()
 
 
 def most_traded(panel: Ref, tickers: pd.Index, cutoff: pd.Timestamp, count: int) -> pd.Index:

@@ -11,8 +11,8 @@ from storage.errors import SourceError
 from storage.news import NewsStore
 from tasks.news.feeds import is_per_ticker, reader_for
 from tasks.news.settings import FeedSettings
-from tasks.prices.deadline import Pacer, describe_failure, within
 from tasks.progress import progress
+from tasks.providers import Pacer, describe_failure, within
 
 MARKET = ""
 MOST_FAILURES_IN_A_ROW = 5

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import pandas as pd
 
 from tasks.news.settings import PLACEHOLDERS, FeedSettings
-from tasks.prices.web import get
+from tasks.providers import get
 
 YAHOO = "yahoo"
 YAHOO_COUNT = 50

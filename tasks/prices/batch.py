@@ -2,16 +2,17 @@
 
 import time
 from functools import partial
+from importlib import import_module
 
 import pandas as pd
 
 from storage.errors import SourceError, StoreError
 from storage.prices import PriceStore
-from tasks.prices.deadline import Pacer, describe_failure, within
 from tasks.prices.replies import NoBars, Outage, RateLimited, UnknownSymbol, tidy
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span, update
 from tasks.progress import progress
+from tasks.providers import Pacer, describe_failure, within
 
 # A pass ends after five outages in a row, or 25 empty replies: a few of those are just dead tickers.
 MOST_STRIKES = 25
@@ -20,13 +21,8 @@ OUTAGE_STRIKES = 5
 
 class Batch:
     def __init__(self, store: PriceStore, source: SourceSettings, span: Span, lanes: int) -> None:
-        if source.provider == "yahoo":
-            from tasks.prices.yahoo import download, gives_ranges
-        else:
-            from tasks.prices.fdr import download, gives_ranges
-
         self._store, self._source, self._span = store, source, span
-        self._ask, self._gives_ranges = download, gives_ranges
+        self._provider = import_module(f"tasks.prices.{source.provider}")
         self._pacer = Pacer(source.requests_per_second / lanes)
         self._problems: dict[str, str | None] = {}
 
@@ -62,7 +58,8 @@ class Batch:
         return failed
 
     def _update(self, ticker: str) -> None:
-        series = update(self._store, ticker, self._span, partial(self._download, ticker), self._gives_ranges(ticker))
+        download, gives_ranges = partial(self._download, ticker), self._provider.gives_ranges(ticker)
+        series = update(self._store, ticker, self._span, download, gives_ranges)
         if series.quoted.index[-1] < self._span.as_of:
             raise NoBars("a stale reply")
 
@@ -70,7 +67,7 @@ class Batch:
         self._pacer.wait()
         timeout = self._source.timeout_seconds
         try:
-            return tidy(within(timeout, lambda: self._ask(ticker, start, timeout)), self._span.through)
+            return tidy(within(timeout, lambda: self._provider.download(ticker, start, timeout)), self._span.through)
         except SourceError:
             raise
         except Exception as error:

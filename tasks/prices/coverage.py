@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from storage.members import members_on
+from storage.members import listing_on
 from storage.tables import Ref
 from tasks.prices.replies import INVALID_SYMBOL, UNKNOWN_SYMBOL
 from tasks.wording import name_some
@@ -29,11 +29,11 @@ class Coverage:
 
     @property
     def current(self) -> pd.DataFrame:
-        return self.holdings.loc[members_on(self.members, self.as_of)["ticker"]]
+        return self.holdings.loc[listing_on(self.members, self.as_of)["ticker"]]
 
     def to_fetch(self, start: pd.Timestamp) -> list[str]:
         """The healthiest first, so that dead tickers can't use up a batch's patience."""
-        since = members_on(self.members, self.as_of - FOLLOW_LEAVERS)["date"].min()
+        since = listing_on(self.members, self.as_of - FOLLOW_LEAVERS)["date"].min()
         held = self.holdings.loc[self.members.loc[self.members["date"] >= since, "ticker"].unique()]
         is_done = (held["last_date"] >= self.as_of) & (held["asked_from"] <= start) & ~held.index.isin(self.missing)
         return list(held[~is_done].sort_values("last_date", ascending=False, kind="stable").index)

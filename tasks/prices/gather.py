@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from storage.errors import StoreError
 from storage.prices import PriceStore
-from storage.schemas.market import STEADY_BARS
-from storage.schemas.stores import BAR_VALUES, CORRECTIONS
+from storage.schemas.market import BAR_VALUES, STEADY_BARS
+from storage.schemas.stores import CORRECTIONS
 from storage.tables import conform
 
 TICKERS_AT_ONCE = 100

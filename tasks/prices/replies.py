@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from storage.errors import SourceError
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES
 
 # Both libraries paste the symbol into a URL as it is.
 SYMBOL = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9.=&_-]{0,39}")

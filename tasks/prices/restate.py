@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from storage.prices import Series
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES
 from tasks.grid import Array
 
 # Two identical requests to Yahoo differ by about 1e-5.

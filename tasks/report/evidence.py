@@ -7,12 +7,12 @@ import pandas as pd
 from storage.schemas.evaluation import WHOLE_SPAN
 from storage.schemas.forecasts import BASELINES, ENSEMBLE
 from storage.tables import Ref, Refs
+from tasks.evaluate.roles import reading_order, role_of
 from tasks.report.packing import Json, iso_days, numbers, spaced
 
 POINTS = 260
 COVERAGE_SESSIONS = 20
 MAX_MONTHS_LISTED = 13
-ROLES = ("ensemble", "member", "baseline")
 BOOKS = {
     "long_short_net": "ensemble",
     "long_short_gross": "ensemble, before costs",
@@ -53,6 +53,7 @@ def records(frame: pd.DataFrame) -> list[Json]:
 def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
     metrics, daily = frames["metrics"], frames["daily"]
     whole = metrics[metrics["period"] == WHOLE_SPAN].set_index("model")
+    whole = whole.loc[sorted(whole.index, key=reading_order)]
     own = metrics[metrics["model"] == ENSEMBLE]
     unit = "month" if (own["unit"] == "month").sum() <= MAX_MONTHS_LISTED else "year"
     ensemble = daily[daily["model"] == ENSEMBLE].set_index("date")
@@ -64,9 +65,7 @@ def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
     rivals = _by_model(daily[daily["model"].isin(BASELINES)], "date", "long_short_net")
     returns = ensemble[list(BOOKS)].rename(columns=BOOKS).join(rivals)
     return {
-        "models": records(
-            whole.loc[_in_reading_order(whole.index)].assign(role=lambda f: f.index.map(_role)).reset_index()
-        ),
+        "models": records(whole.assign(role=whole.index.map(role_of)).reset_index()),
         "periods": records(own[own["unit"] == unit]),
         "rank_ic": _over_time(rank_ic.cumsum()),
         "error_saved": _over_time(_error_saved(frames["days"])),
@@ -95,7 +94,7 @@ def _bins(bins: pd.DataFrame) -> Json:
 
 def _by_model(rows: pd.DataFrame, index: str, values: str) -> pd.DataFrame:
     wide = rows.pivot(index=index, columns="model", values=values)
-    return wide[_in_reading_order(wide.columns)]
+    return wide[sorted(wide.columns, key=reading_order)]
 
 
 def _over_time(lines: pd.DataFrame) -> Json | None:
@@ -106,12 +105,4 @@ def _over_time(lines: pd.DataFrame) -> Json | None:
 
 def _lines(lines: pd.DataFrame) -> list[Json]:
     drawn = lines.dropna(axis=1, how="all")
-    return [{"name": name, "role": _role(name), "values": numbers(drawn[name])} for name in drawn.columns]
-
-
-def _role(name: str) -> str:
-    return "ensemble" if name == ENSEMBLE else "baseline" if name in BASELINES else "member"
-
-
-def _in_reading_order(models: pd.Index) -> list[str]:
-    return sorted(models, key=lambda model: (ROLES.index(_role(model)), model))
+    return [{"name": name, "role": role_of(name), "values": numbers(drawn[name])} for name in drawn.columns]

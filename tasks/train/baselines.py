@@ -1,18 +1,15 @@
 """Simple forecasts, made on the same rows as the networks'."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from storage.schemas.fit import OUTPUT_NAMES
-from storage.schemas.forecasts import QUANTILES
 from tasks.features.series import CLIP
-from tasks.features.trailing import trailing_sum
 from tasks.grid import Array
+from tasks.quantiles import NORMAL_QUANTILES
+from tasks.trailing import trailing_sum
 from tasks.train.dataset import Dataset
 from tasks.train.model import Fitted, Weights
 
-NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in QUANTILES.values()])
 MAX_ROWS = 300_000
 
 

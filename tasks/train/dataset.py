@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from storage.schemas.fit import FEATURES
 from storage.tables import Ref
-from tasks.features.trailing import day_ranks
 from tasks.grid import Array, Grid
 from tasks.outcomes import forward_returns
 from tasks.split import Split
+from tasks.trailing import day_ranks
 
 NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from storage.schemas.forecasts import QUANTILES
+from tasks.quantiles import LEVELS, pinball
 from tasks.train.batches import gather
 from tasks.train.dataset import Dataset
 
@@ -32,7 +32,7 @@ class Loss:
         if data.has_market_text:
             # That text has earned its place by foretelling the market's move, so the move stays in the labels.
             self.market.zero_()
-        self.levels = torch.tensor(list(QUANTILES.values()), device=device)
+        self.levels = torch.tensor(LEVELS, dtype=torch.float32, device=device)
         # Overlapping labels repeat each other, so a longer horizon has less to teach.
         weights = torch.tensor(data.horizons, device=device) ** -0.5
         self.horizon_weights = weights / weights.sum()
@@ -46,11 +46,10 @@ class Loss:
         if generator:
             labels = own + self._another_market(days, generator)
 
-        quantiles, mean, score = outputs.split([len(QUANTILES), 1, 1], dim=2)
-        errors = labels[..., None] - quantiles
-        pinball = (errors * (self.levels - (errors < 0).float())).mean(dim=2)
+        quantiles, mean, score = outputs.split([len(LEVELS), 1, 1], dim=2)
+        missed = pinball(labels[..., None] - quantiles, self.levels).mean(dim=2)
         squared = (mean[..., 0] - own.clamp(-MEAN_CLIP, MEAN_CLIP)) ** 2
-        losses = has_label * (QUANTILE_WEIGHT * pinball + MEAN_WEIGHT * squared)
+        losses = has_label * (QUANTILE_WEIGHT * missed + MEAN_WEIGHT * squared)
         losses = losses + RANK_WEIGHT * has_rank * (score[..., 0] - ranks) ** 2
         return (losses @ self.horizon_weights).mean()
 

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from storage.schemas.fit import OUTPUT_NAMES
-from storage.schemas.forecasts import QUANTILES
+from tasks.quantiles import LEVELS, MEDIAN
 from tasks.train.settings import NetworkSettings
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
-MEDIAN = len(QUANTILES) // 2
 # Where training starts: the distances between neighbouring quantiles of a daily return, in volatilities.
 STARTING_GAPS = (0.4, 0.6, 0.55, 0.55, 0.6, 0.4)
 
@@ -101,7 +100,7 @@ class Network(nn.Module):
         self.head = dense(joined, settings.head_width, 2 if settings.head_width else 0, settings)
         self.output = nn.Linear(settings.head_width or joined, horizons * len(OUTPUT_NAMES))
         # Row i holds what gap i adds to each quantile: counting outward from the median, they can't cross.
-        gap, level = torch.arange(len(STARTING_GAPS))[:, None], torch.arange(len(QUANTILES))
+        gap, level = torch.arange(len(STARTING_GAPS))[:, None], torch.arange(len(LEVELS))
         signs = ((gap >= MEDIAN) & (level > gap)).float() - ((gap < MEDIAN) & (level <= gap)).float()
         self.register_buffer("gaps", signs * torch.tensor(STARTING_GAPS)[:, None], persistent=False)
 

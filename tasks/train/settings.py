@@ -1,12 +1,12 @@
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
+from storage.schemas.forecasts import Baseline
 from tasks.settings import CommaList, Settings
 
-Member = Literal["mlp", "rnn", "gru", "lstm", "bilstm", "ar", "arma"]
-Baseline = Literal["zero", "reversal", "ridge", "ewma", "har", "ar", "arma"]
-NETWORKS = ("mlp", "rnn", "gru", "lstm", "bilstm")
+Architecture = Literal["mlp", "rnn", "gru", "lstm", "bilstm"]
+Member = Literal[Architecture, "ar", "arma"]
 
 
 class NetworkSettings(Settings):
@@ -57,5 +57,6 @@ class TrainSettings(ArmaSettings, NetworkSettings):
 
     def of_model(self, model: str) -> Settings:
         """Only what `model` depends on, so that other changes leave its fit cached."""
-        kind = NetworkSettings if model in NETWORKS else ArmaSettings if model in ("ar", "arma") else Settings
+        is_network = model in get_args(Architecture)
+        kind = NetworkSettings if is_network else ArmaSettings if model in ("ar", "arma") else Settings
         return kind(**self.model_dump(include=set(kind.model_fields)))

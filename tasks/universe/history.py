@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from storage.errors import DataError, SettingsError, SourceError
-from storage.members import MemberStore, members_on, with_listing
+from storage.members import MemberStore, listing_on, with_listing
 from tasks.prices.settings import SourceSettings
 from tasks.universe.listing import listing_of, read_listing
 from tasks.universe.named import download_listing
@@ -34,7 +34,7 @@ def update_members(
     if store.was_checked_on(day):
         return history, []
     try:
-        listing = _download_patiently(name, source, len(members_on(history, day)))
+        listing = _download_patiently(name, source, len(listing_on(history, day)))
     except SourceError as error:
         failure = f"The {name} listing can't be downloaded ({error})"
         if history.empty:
@@ -70,7 +70,7 @@ def _own_listing(tickers: list[str], universe: UniverseSettings, provider: str) 
 
 def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     """The pipeline's past if `listing` is its latest list. Any other list stands alone, for all time."""
-    if set(listing["ticker"]) == set(members_on(history, pd.Timestamp.max)["ticker"]):
+    if set(listing["ticker"]) == set(listing_on(history, pd.Timestamp.max)["ticker"]):
         return history
     return with_listing(history[:0], listing, day)
 

@@ -1,37 +1,21 @@
 """Reads a listing: JPX's, KRX's, any table with a ticker column, or one ticker on each line."""
 
-import re
-import unicodedata
 from pathlib import Path
 
 import pandas as pd
 
 from storage.errors import DataError
 from tasks.files.cells import read_rows
+from tasks.files.vocabulary import header_key
 
 # Headers in order of preference, lower case and without spaces or punctuation.
 TICKER_HEADERS = (
-    "ticker",
-    "tickers",
-    "symbol",
-    "symbols",
-    "code",
-    "コード",
-    "銘柄コード",
-    "localcode",
-    "종목코드",
-    "단축코드",
+    *("ticker", "tickers", "symbol", "symbols", "code"),
+    *("コード", "銘柄コード", "localcode", "종목코드", "단축코드"),
 )
 NAME_HEADERS = (
-    "name",
-    "security",
-    "company",
-    "companyname",
-    "銘柄名",
-    "nameenglish",
-    "종목명",
-    "한글종목약명",
-    "회사명",
+    *("name", "security", "company", "companyname"),
+    *("銘柄名", "nameenglish", "종목명", "한글종목약명", "회사명"),
 )
 KRX_MARKET_HEADERS = ("marketid", "시장구분", "market")
 JPX_SECTION_HEADERS = ("市場商品区分", "sectionproducts")
@@ -44,7 +28,7 @@ LAST_HEADER_ROW = 20
 def read_listing(path: Path, provider: str) -> pd.DataFrame:
     rows = read_rows(path)
     for number, row in enumerate(rows[:LAST_HEADER_ROW]):
-        if any(_plain(cell) in TICKER_HEADERS for cell in row):
+        if any(header_key(cell) in TICKER_HEADERS for cell in row):
             listing = from_table(pd.DataFrame(rows[number + 1 :], columns=row), provider)
             break
     else:
@@ -78,13 +62,9 @@ def listing_of(tickers: list[str], names: list[str] | None = None) -> pd.DataFra
     return listing[listing["ticker"] != ""].drop_duplicates("ticker").sort_values("ticker", ignore_index=True)
 
 
-def _plain(header: object) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(header))).lower()
-
-
 def _column(table: pd.DataFrame, headers: tuple[str, ...]) -> pd.Series:
     """The first of these columns that the table has, as text, or blanks."""
-    found = [_plain(header) for header in table.columns]
+    found = [header_key(str(header)) for header in table.columns]
     for header in headers:
         if header in found:
             return table.iloc[:, found.index(header)].astype(str).fillna("").str.normalize("NFKC").str.strip()

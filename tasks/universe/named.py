@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from storage.errors import SourceError
-from tasks.prices.deadline import describe_failure, within
 from tasks.prices.settings import SourceSettings
-from tasks.prices.web import get
+from tasks.providers import describe_failure, get, within
 from tasks.universe.listing import from_table, listing_of, read_listing
 
 SP500_URL = "https://raw.githubusercontent.com/datasets/s-and-p-500-companies/main/data/constituents.csv"

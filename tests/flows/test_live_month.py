@@ -6,7 +6,7 @@ import pytest
 
 from flows.live import bars_for_fit
 from storage.errors import SourceError
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES
 from tests.standin.nights import bars_of, messages, returns_of
 
 CUTOFF = pd.Timestamp("2024-02-29")

@@ -11,8 +11,7 @@ from flows import live
 from flows.live import bars_for_fit, latest_finished_session, stored_prices
 from storage.errors import DataError, SourceError
 from storage.prices import PriceStore
-from storage.schemas.market import STEADY_BARS
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES, STEADY_BARS
 from tasks.prices.settings import SourceSettings
 from tasks.universe.settings import UniverseSettings
 from tests.flows.inline import InlineRunner

@@ -6,7 +6,8 @@ import pytest
 
 from storage.schemas.text import NEWS
 from tasks.embed.settings import TextSettings
-from tasks.embed.task import describe_encoder, embed_news
+from tasks.embed.spec import describe_encoder
+from tasks.embed.task import embed_news
 from tasks.progress import watched_by
 from tests.tasks.embed.tiny_bert import save_tiny_bert
 

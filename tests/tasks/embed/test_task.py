@@ -9,7 +9,8 @@ from storage.errors import TextModelError
 from storage.schemas.text import DAILY_TEXT, HEADLINES, NEWS
 from tasks.embed import outputs, pretrained
 from tasks.embed.settings import TextSettings
-from tasks.embed.task import describe_encoder, embed_news, embed_shard, recall_text
+from tasks.embed.spec import describe_encoder
+from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.progress import watched_by
 from tests.tasks.embed.conftest import CUTOFF, WORDS, news_frame, random_texts, up_to
 from tests.tasks.embed.test_pretrained import plain

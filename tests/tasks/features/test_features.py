@@ -5,7 +5,7 @@ import pytest
 
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
-from tasks.features import trailing
+from tasks import trailing
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
 from tasks.features.series import Series
 from tasks.features.table import GROUPS, Sources, feature_table

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from tasks.forecast.calibration import LEVELS, calibrate, chance_of_rise
+from tasks.forecast.calibration import calibrate, chance_of_rise
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
 from tasks.forecast.views import View
+from tasks.quantiles import LEVELS
 
 
 def view(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, tickers=100):

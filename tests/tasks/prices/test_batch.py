@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from storage.prices import PriceStore
-from tasks.prices import batch, deadline
+from tasks import providers
+from tasks.prices import batch
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span
 
@@ -24,7 +25,7 @@ class Clock:
 def fetch(nights, monkeypatch):
     def run(tickers, lanes=1, **settings):
         clock = Clock()
-        for module in (batch, deadline):
+        for module in (batch, providers):
             monkeypatch.setattr(module, "time", clock)
         source = SourceSettings(**settings)
         store, span = PriceStore.of(nights.folder, source.provider), Span(DAY - pd.Timedelta(days=30), DAY, DAY)

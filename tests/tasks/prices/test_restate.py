@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.prices import Series
-from storage.schemas.stores import BAR_VALUES
+from storage.schemas.market import BAR_VALUES
 from tasks.prices.replies import tidy
 from tasks.prices.restate import merge
 from tests.standin.market import PRICES, Stock, random_bars
