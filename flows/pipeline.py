@@ -9,13 +9,13 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
 
 from flows.config import Config
 from flows.home import SETTINGS_FILE, pipeline_folder
 from flows.presets import PRESETS, preset
 from storage.errors import SettingsError
+from tasks.files.encoding import decode
 from tasks.settings import write_list
 from tasks.universe.settings import NAMED_UNIVERSES
 
@@ -53,7 +53,7 @@ def is_set_up(folder: Path) -> bool:
 
 
 def read_toml(path: Path) -> Layer:
-    return tomllib.loads(str(from_bytes(path.read_bytes()).best() or ""))
+    return tomllib.loads(decode(path.read_bytes()))
 
 
 def read_settings_file(path: Path) -> Layer:
@@ -62,7 +62,7 @@ def read_settings_file(path: Path) -> Layer:
         layer = read_toml(path)
     except OSError as error:
         raise SettingsError(f"{path} can't be read: {error.strerror}.") from error
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         hint = "Put tickers in quotes, and Windows paths in single quotes."
         raise SettingsError(f"{path} is not valid TOML: {error}. {hint}") from error
     validate(layer, f"{path}: ")

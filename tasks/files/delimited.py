@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from storage.errors import DataError
+from tasks.files.encoding import decode
 from tasks.files.limits import MAX_FILE_BYTES
 from tasks.files.sheet import Body, Row, excerpt, pad
 
-ENCODINGS = ["utf_8", "utf_16", "euc_kr", "cp932", "cp949", "euc_jp", "cp1252"]
 # A tie goes to the earlier one, since commas also stand inside numbers and text.
 SEPARATORS = "\t;|,"
 SAMPLE_BYTES = 8192
@@ -30,7 +29,7 @@ class DelimitedSheet:
     name = ""
 
     def __init__(self, content: bytes) -> None:
-        self.content = content if content.isascii() else _as_utf8(content)
+        self.content = content if content.isascii() else decode(content).encode()
         if re.match(rb"\s*<(!doctype|html|table|\?xml|meta|head)", self.content, re.I):
             raise DataError("it is a web page, not a table: open it in a spreadsheet and save it as CSV or xlsx.")
         sample = re.sub(QUOTED, b'"', self.content[:SAMPLE_BYTES])
@@ -106,15 +105,6 @@ class DelimitedSheet:
         order = np.argsort(np.concatenate([np.delete(np.arange(total), positions), positions]))
         added = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
         return Body([pa.concat_arrays(pair).take(order) for pair in zip(columns, added, strict=True)], start, broken)
-
-
-def _as_utf8(content: bytes) -> bytes:
-    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    # Valid UTF-8 is no accident, while Shift-JIS is often valid as the rare syllables that CP949 adds to EUC-KR.
-    text = min(matches, key=lambda one: (one.encoding != "utf_8", one.could_be_from_charset == ["cp949"]), default=None)
-    if text is None:
-        raise DataError("it is not text in a known encoding: save it as CSV UTF-8.")
-    return str(text).lstrip("\ufeff").encode()
 
 
 def _find_separator(sample: bytes) -> str:
