@@ -12,11 +12,12 @@ import xxhash
 from pydantic import BaseModel
 
 SOURCE_ROOT = Path(__file__).parent.parent
+COMMON_LIBRARIES = ("numpy", "pandas", "pyarrow")
 OWN_IMPORT = re.compile(r"^\s*from ((?:tasks|storage)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def stage_key(module: str, libraries: Iterable[str], arguments: object) -> str:
-    parts = [code_digest(module), [_version(name) for name in libraries], arguments]
+    parts = [code_digest(module), [_version(name) for name in (*COMMON_LIBRARIES, *libraries)], arguments]
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, default=_identify, sort_keys=True).encode())
 
 
@@ -34,13 +35,13 @@ def _identify(value: object) -> object:
 
 
 @cache
-def code_digest(module: str) -> str:
-    """A digest of the module and of all of ours that it imports, at any depth, lazily or not."""
+def code_digest(module: str, package: str = "") -> str:
+    """A digest of the module and of all of ours in `package` that it imports, at any depth, lazily or not."""
     sources: dict[str, str] = {}
     pending = [module]
     while pending:
         name = pending.pop()
-        if name not in sources:
+        if name.startswith(package) and name not in sources:
             sources[name], imported = _read_module(name)
             pending += imported
     return xxhash.xxh3_128_hexdigest(json.dumps(sources, sort_keys=True).encode())

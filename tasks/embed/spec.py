@@ -36,8 +36,8 @@ class EncoderSpec:
 def describe_encoder(settings: TextSettings, cutoff: pd.Timestamp) -> EncoderSpec:
     """Contacts the hub only for a model that was never downloaded."""
     if settings.model in FITTED_MODELS:
-        return EncoderSpec(settings, _digest(code_digest("tasks.embed.fitted"), f"{cutoff:%F}"), cutoff=cutoff)
-    code = code_digest("tasks.embed.pretrained")
+        return EncoderSpec(settings, _digest(_code_of("fitted"), f"{cutoff:%F}"), cutoff=cutoff)
+    code = _code_of("pretrained")
     try:
         folder = Path(settings.model).expanduser()
         if folder.is_dir():
@@ -51,6 +51,11 @@ def describe_encoder(settings: TextSettings, cutoff: pd.Timestamp) -> EncoderSpe
 def store_prefix(settings: TextSettings) -> str:
     """What the vector stores of every version of a model have in common. Any device may add to them."""
     return _digest(settings.model_dump_json(exclude={"device"}))
+
+
+def _code_of(encoder: str) -> str:
+    """Without the rest of afterbell, whose every release would otherwise cost hours of embedding."""
+    return code_digest(f"tasks.embed.{encoder}", "tasks.embed.")
 
 
 def _list_content(folder: Path) -> list[str]:
