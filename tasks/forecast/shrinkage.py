@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tasks.forecast.calibration import normal_deviation
 from tasks.forecast.views import View
 from tasks.grid import Array
 from tasks.quantiles import LEVELS, MEDIAN, pinball
@@ -37,7 +38,9 @@ def with_shrunk_medians(validation: View, live: View) -> tuple[View, View]:
 
 
 def _parts(view: View) -> tuple[Array, Array]:
-    common = view.day_mean(view.mean)
+    """The common move is in proportion to each ticker's range, or it would push a quiet one's mean to its edge."""
+    deviation = normal_deviation(view.quantiles)
+    common = deviation * view.day_mean(view.mean / deviation)
     return common, view.mean - common
 
 

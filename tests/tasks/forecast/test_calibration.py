@@ -50,6 +50,14 @@ def test_the_mean_keeps_the_share_that_validation_bore_out(true_signal, kept):
     assert mean.std() / live.mean.std() == pytest.approx(kept, abs=0.07)
 
 
+def test_a_quiet_ticker_gets_no_share_of_a_wild_ones_move_when_only_the_common_move_is_trusted():
+    validation, live = view(200, 0), view(1, 1)
+    validation.outputs[:, -2], live.outputs[:, -2] = 0.3, 0.3
+    live.outputs[0] /= 100
+    mean = shrunk_mean(replace(validation, realized=validation.realized + 0.3), live, horizon=1)
+    assert mean[:2] == pytest.approx([0.003, 0.3], rel=0.1)
+
+
 @pytest.mark.parametrize(("true_signal", "kept"), [(0.0, 0), (0.2, 0.5), (0.4, 1)])
 def test_so_does_the_median(true_signal, kept):
     validation = view(200, 0, true_signal=true_signal)
