@@ -100,7 +100,7 @@ def run_backtest(
     scores = _score(run, inputs, replayed)
     run.files["Metrics"] = folder / "metrics.parquet"
     export_table(iter([scores["metrics"].arrow()]), run.files["Metrics"])
-    run.runner.run(keep_backtest, scores["days"], run.pipeline.folder, run.config.settings_hash())
+    run.runner.run(keep_backtest, scores, run.pipeline.folder, run.config.settings_hash())
     run.results |= latest.made | {"members": inputs.members, "metrics": scores["metrics"]}
     give_verdict(run, inputs, latest.fit, None, scores["days"], day)
     if ablate:

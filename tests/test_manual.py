@@ -12,6 +12,7 @@ import pytest
 
 from flows.settings_file import settings_page
 from tests.flows.desk import Desk, small_market
+from tests.tasks.report.runs import data_of
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,6 +53,16 @@ def test_the_demo_says_that_it_is_simulated_and_finds_what_is_planted(demo, shel
     assert latest.loc[latest["is_outlier"], "ticker"].tolist() == ["MOON"]
     sizes = pd.crosstab(latest["ticker"].str.rstrip("0123456789"), latest["cluster"])
     assert sizes.idxmax(axis=1).nunique() == 4 and sizes.max(axis=1).sum() >= 0.9 * 48
+
+
+def test_a_first_nights_report_has_the_backtests_earlier_forecasts(demo, shell):
+    data = data_of(shell.folder / "home/demo/report.html")
+    assert (data["kind"], data["earlier"]["source"], data["earlier"]["1"]["days"][-1]) == (
+        "published",
+        "backtest",
+        "2026-12-30",
+    )
+    assert len(data["evidence"]["backtest"]["1"]["bins"]["volatility"]["realised"]) == 10
 
 
 def test_the_readmes_first_run_works_on_a_users_files(shell):

@@ -84,7 +84,8 @@ BINS = pa.schema(
 )
 
 # The ensemble's latest forecasts, with the outcome where it is in. Key: as_of, ticker, horizon.
-RECENT = pa.schema([*FORECASTS, ("realised_return", pa.float32())])
+RECALLED = ["as_of", "ticker", "horizon", "expected_return", "q10", "q90"]
+RECENT = pa.schema([*map(FORECASTS.field, RECALLED), ("realised_return", pa.float32())])
 
 # Sessions since the first publication that have no forecast in the live record. Key: date.
 MISSED = pa.schema([("date", DAY), ("reason", pa.string())])

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.errors import DataError
+from storage.schemas.evaluation import RECALLED
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Filters, Ref
 from tasks.evaluate.scoring import RECENT_SESSIONS, SCORED_COLUMNS, attach_outcomes, score_span
@@ -18,7 +19,7 @@ from tasks.progress import progress
 def score_backtest(forecasts: list[Ref], panel: Ref, share: float) -> tuple[pa.Table, pa.Table, pa.Table]:
     """The day scores, the fine bins, and the last forecasts with their outcomes."""
 
-    def read(model: str, columns: list[str] | None = SCORED_COLUMNS, only: Filters | None = None) -> pa.Table:
+    def read(model: str, columns: list[str] = SCORED_COLUMNS, only: Filters | None = None) -> pa.Table:
         return pa.concat_tables(ref.arrow(columns, [("model", "=", model), *(only or [])]) for ref in forecasts)
 
     models = sorted({model for ref in forecasts for model in _models_in(ref)})
@@ -30,7 +31,7 @@ def score_backtest(forecasts: list[Ref], panel: Ref, share: float) -> tuple[pa.T
     later = _distinct_days(panel.arrow(["date"], [("date", ">=", nights[-1])])["date"])
     truth = Truth.of(panel, nights[0], later[: max(horizons) + 2][-1])
     days, bins = score_span(read, _counted(models), horizons, truth, truth.dates.slice_indexer(None, nights[-1]), share)
-    return days, bins, attach_outcomes(read(ENSEMBLE, None, [("as_of", ">=", nights[-RECENT_SESSIONS:][0])]), truth)
+    return days, bins, attach_outcomes(read(ENSEMBLE, RECALLED, [("as_of", ">=", nights[-RECENT_SESSIONS:][0])]), truth)
 
 
 def _counted(models: list[str]) -> Iterator[str]:

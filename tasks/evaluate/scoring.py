@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.schemas.evaluation import BINS, DAY_SCORES, RECENT
-from storage.schemas.forecasts import ENSEMBLE, FORECASTS, QUANTILES
+from storage.schemas.evaluation import BINS, DAY_SCORES, RECALLED, RECENT
+from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import conform
 from tasks.evaluate.bins import fine_bins
 from tasks.evaluate.losses import pinball_losses, sum_losses
@@ -72,7 +72,7 @@ def attach_outcomes(forecasts: pa.Table, truth: Truth) -> pa.Table:
     for horizon in pc.unique(forecasts["horizon"]).sort().to_pylist():
         rows = truth.place(_at(forecasts, horizon))
         realised = pa.array(rows.gather(truth.from_close(horizon)), pa.float32(), from_pandas=True)
-        tables.append(pa.Table.from_arrays([*rows.table.select(FORECASTS.names).columns, realised], schema=RECENT))
+        tables.append(pa.Table.from_arrays([*rows.table.select(RECALLED).columns, realised], schema=RECENT))
     return pa.concat_tables(tables).sort_by([(name, "ascending") for name in ("as_of", "ticker", "horizon")])
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from storage.backtests import pool_backtests, save_backtest
+from storage.backtests import DETAILS, pool_backtests, save_backtest
 from storage.cache import Outputs, StageCache
 from storage.forecasts import ForecastStore
 from storage.schemas.common import notes_table
 from storage.schemas.evaluation import DAY_SCORES
-from storage.tables import Ref
+from storage.tables import Ref, Refs
 from tasks.evaluate.ablation import compare_runs
 from tasks.evaluate.backtest import score_backtest
 from tasks.evaluate.bins import merge_bins
@@ -43,16 +43,18 @@ def track_record(
 
 
 @stage("keep backtest", is_volatile=True)
-def keep_backtest(days: Ref, folder: Path, settings_hash: str) -> Outputs:
+def keep_backtest(scores: Refs, folder: Path, settings_hash: str) -> Outputs:
     """Leave a backtest's scores where later nights with the same settings will find them."""
-    save_backtest(folder, settings_hash, days.arrow())
-    return {"days": days.arrow()}
+    days = scores["days"].arrow()
+    save_backtest(folder, settings_hash, days, {name: scores[name].arrow() for name in DETAILS})
+    return {"days": days}
 
 
 @stage("past backtests", is_volatile=True)
 def recall_backtests(folder: Path, settings_hash: str, as_of: date, settings: EvaluateSettings) -> Outputs:
     """All backtests with these settings that saw nothing after `as_of`, as one."""
-    return summarise(pool_backtests(folder, settings_hash, pd.Timestamp(as_of)), settings.cost_bps)
+    pooled = pool_backtests(folder, settings_hash, pd.Timestamp(as_of))
+    return pooled | summarise(pooled["days"], settings.cost_bps)
 
 
 @stage("verdict")

@@ -30,7 +30,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
     tickers = pd.Index(rows["ticker"].unique())
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
-    earlier = {source: describe_earlier(scores.get("recent"), tickers, horizons) for source, scores in evidence.items()}
+    earlier = ((source, describe_earlier(refs.get("recent"), tickers, horizons)) for source, refs in evidence.items())
     data = {
         "kind": subject.kind,
         "language": subject.language,
@@ -42,7 +42,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "forecasts": {str(horizon): describe_forecasts(rows, tickers, horizon) for horizon in horizons},
         "skipped": records(tables["skipped"].read()),
         "prices": describe_prices(tables["panel"], tickers, day),
-        "earlier": next(({"source": source, **found} for source, found in earlier.items() if found), {}),
+        "earlier": next(({"source": source, **found} for source, found in earlier if found), {}),
         "headlines": describe_headlines(tables.get("headlines"), tickers, day),
         "clusters": describe_clusters(tables),
         "basis": verdict.basis,

@@ -25,9 +25,7 @@ def describe_evidence(scores: Refs, horizons: list[int]) -> Json:
     """By horizon, for those with an outcome in. Empty if there is none."""
     if not scores or not scores["metrics"].rows:
         return {}
-    frames = {name: scores[name].read() for name in ("metrics", "daily", "days", "calibration")}
-    if "bins" in scores:
-        frames["bins"] = scores["bins"].read()
+    frames = {name: scores[name].read() for name in ("metrics", "daily", "days", "calibration", "bins")}
     return {
         str(horizon): _at_horizon({name: frame[frame["horizon"] == horizon] for name, frame in frames.items()})
         for horizon in horizons
@@ -72,7 +70,7 @@ def _at_horizon(frames: dict[str, pd.DataFrame]) -> Json:
         "returns": _over_time(returns.cumsum()),
         "coverage": _over_time(coverage.rename(columns={"coverage_80": "80% range", "coverage_90": "90% range"})),
         "calibration": {"levels": numbers(gaps.index), "lines": _lines(gaps)},
-        "bins": _bins(frames["bins"]) if "bins" in frames else None,
+        "bins": _bins(frames["bins"]),
     }
 
 

@@ -105,7 +105,7 @@ def test_the_basis_is_the_live_record_from_60_sessions_then_a_backtest_then_noth
 
 
 def test_a_later_night_rests_on_a_kept_backtest_and_an_earlier_one_does_not(backtest, verdict_on, cache, tmp_path):
-    keep_backtest.execute(cache, backtest(0.3)["days"], tmp_path, "abc")
+    keep_backtest.execute(cache, backtest(0.3), tmp_path, "abc")
     for night, basis in {date(2023, 7, 3): "backtest", date(2023, 6, 30): "none"}.items():
         assert (
             verdict_on(recall_backtests.execute(cache, tmp_path, "abc", night, DEFAULTS)[0])["basis"].iloc[0] == basis

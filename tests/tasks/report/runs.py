@@ -1,5 +1,7 @@
 """A finished run on a small market whose every number is known, with no model trained."""
 
+import json
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,3 +123,7 @@ def _two_clusters(tickers, days):
     clusters = pd.DataFrame(columns).assign(distances=[[float(number), 50.0] for number in numbers])
     means = pd.concat(pd.DataFrame({"date": days, "cluster": number, "z": number - 0.5}) for number in (0, 1))
     return clusters, means.head(len(means) if len(tickers) else 0)
+
+
+def data_of(report):
+    return json.loads(re.search(r'application/json">(.*?)</script>', report.read_text("utf-8"))[1])

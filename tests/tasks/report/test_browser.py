@@ -113,15 +113,13 @@ def test_the_charts_show_the_evidence_that_the_verdict_rests_on(visit, tmp_path,
     finished = finish(tmp_path, sessions, returns).scored(returns, "backtest")
     finished.scored(returns, "live", count=1)
     finished.live["missed"] = finished.save(pd.DataFrame({"date": [AS_OF], "reason": "published late"}), MISSED)
-    # Pooled backtests have only these.
-    finished.backtest = {name: finished.backtest[name] for name in ("days", "metrics", "daily", "calibration")}
     page = visit(finished.report())
     expect(page.locator("#evidence .lede")).to_have_text(re.compile("^Backtest, horizon 1: 80 .* rests on this"))
     daily = finished.backtest["daily"].read().query("model == 'ensemble' and horizon == 1")
     assert f"ensemble {daily['rank_ic'].sum():.2f}" in read_chart(page, "Cumulative rank IC")
     assert f"ensemble {daily['long_short_net'].sum():+,.1%}" in read_chart(page, "Returns after costs")
     assert read_chart(page, "lstm, loss") == "Step 100 Validation −0.2500 Training −1.0000"
-    expect(page.locator("#evidence .multiples")).to_have_count(0)
+    expect(page.locator("#evidence")).to_contain_text("The latest backtest's forecasts in up to ten groups")
     page.get_by_role("radio", name="Live record").check()
     expect(page.locator("#evidence .lede")).to_contain_text("rests on the backtest, not on this")
     expect(page.locator("#evidence .multiples .plot")).to_have_count(3)

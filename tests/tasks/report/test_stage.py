@@ -1,6 +1,4 @@
 import base64
-import json
-import re
 import shutil
 
 import numpy as np
@@ -11,11 +9,7 @@ from storage.schemas.evaluation import RECENT
 from tasks.report.assets import FOLDER, SCRIPTS, STYLES, Assets
 from tasks.report.forecasts import describe_prices
 from tests.tasks.evaluate.markets import forecasts_of, panel_of
-from tests.tasks.report.runs import AS_OF, HORIZONS, PANEL, finish, market_returns
-
-
-def data_of(report):
-    return json.loads(re.search(r'application/json">(.*?)</script>', report.read_text("utf-8"))[1])
+from tests.tasks.report.runs import AS_OF, HORIZONS, PANEL, data_of, finish, market_returns
 
 
 def test_a_second_run_is_cached_though_the_clock_has_moved(tmp_path, sessions, returns):

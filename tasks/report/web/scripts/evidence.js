@@ -85,7 +85,6 @@ function coverageCard({ coverage, models }) {
 
 function realisedCard({ bins }) {
   const title = "Predicted against realised";
-  if (!bins) return card(title, "For a backtest, these charts are in its own report.");
   const picture = ([quantity, label]) => {
     const { predicted, realised } = bins[quantity];
     return block(
@@ -106,8 +105,9 @@ function realisedCard({ bins }) {
   const pictures = Object.entries(QUANTITIES)
     .filter(([quantity]) => quantity in bins)
     .map(picture);
-  const caption = "The ensemble's forecasts in up to ten groups by size: predicted across, realised up.";
-  return card(title, caption, html("div", { class: "multiples" }, pictures));
+  const whose = chosen.source === "backtest" && data.kind !== "backtest" ? "The latest backtest's" : "The ensemble's";
+  const caption = `${whose} forecasts in up to ten groups by size: predicted across, realised up.`;
+  return pictures.length > 0 && card(title, caption, html("div", { class: "multiples" }, pictures));
 }
 
 function evidenceLede({ models: [{ sessions, start, end }] }) {

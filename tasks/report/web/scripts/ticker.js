@@ -71,7 +71,7 @@ function earlierForecasts(index) {
   const realised = earlier ? unpack(earlier.realised_return, index) : [];
   if (!realised.some(isPresent)) {
     const none =
-      data.kind === "backtest" ? "No outcome is in." : "None yet: they appear as published forecasts come due.";
+      data.kind === "backtest" ? "No outcome is in." : "None yet: they appear after a backtest, or as forecasts come due.";
     return block(title, none);
   }
   const [low, high, expected] = ["q10", "q90", "expected_return"].map((name) => unpack(earlier[name], index));
