@@ -21,6 +21,8 @@ from tasks.files.news_task import read_news
 from tasks.files.prices_task import read_prices
 from tasks.news.task import join_news
 from tasks.panel.task import build_panel
+from tasks.universe.files_task import apply_listing
+from tasks.universe.listing import check_listing_file
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,21 @@ def _embed_in_shards(run: Run, news: Ref, encoder: EncoderSpec, vectors: Path) -
 def _prices(run: Run, sessions: Ref, through: pd.Timestamp | None) -> Refs:
     config, folder = run.config, run.pipeline.folder
     if config.prices:
-        files = scan_files(Path(config.prices))
-        return run.runner.run(read_prices, files, config.tickers, config.columns, config.files)
+        return _own_prices(run)
     if through is None:
         return live.stored_prices(run.runner, folder, config.tickers, config.source, config.universe)
     return live.fetch_prices(
         run.runner, folder, sessions, config.tickers, config.source, config.universe, through, run.now, run.is_trial
     )
+
+
+def _own_prices(run: Run) -> Refs:
+    runner, config = run.runner, run.config
+    prices = runner.run(read_prices, scan_files(Path(config.prices)), config.tickers, config.columns, config.files)
+    if config.universe.file:
+        listing = scan_files(check_listing_file(config.universe.file))
+        prices |= runner.run(apply_listing, prices["members"], listing, config.source.provider, bool(config.tickers))
+    return prices
 
 
 def _news(run: Run, sessions: Ref, members: Ref, is_fetching: bool) -> Ref | None:

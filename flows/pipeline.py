@@ -17,7 +17,6 @@ from flows.presets import PRESETS, preset
 from storage.errors import SettingsError
 from tasks.files.encoding import decode
 from tasks.settings import write_list
-from tasks.universe.settings import NAMED_UNIVERSES
 
 Layer = dict[str, Any]
 
@@ -118,7 +117,7 @@ def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
 
     config = validate(layer)
     paths: Layer = {key: absolute(path) for key in ("prices", "news") if (path := getattr(config, key))}
-    if config.universe.members not in ("", *NAMED_UNIVERSES):
+    if config.universe.file:
         paths["universe"] = {"members": absolute(config.universe.members)}
     if "model" in config.text.model_fields_set and Path(absolute(config.text.model)).is_dir():
         paths["text"] = {"model": absolute(config.text.model)}

@@ -8,7 +8,7 @@ import pandas as pd
 from storage.errors import DataError, SettingsError, SourceError
 from storage.members import MemberStore, listing_on, with_listing
 from tasks.prices.settings import SourceSettings
-from tasks.universe.listing import listing_of, read_listing
+from tasks.universe.listing import check_listing_file, listing_of, read_listing
 from tasks.universe.named import download_listing
 from tasks.universe.settings import NAMED_UNIVERSES, UniverseSettings
 
@@ -61,11 +61,9 @@ def _name_of(tickers: list[str], universe: UniverseSettings) -> str | None:
 def _own_listing(tickers: list[str], universe: UniverseSettings, provider: str) -> pd.DataFrame:
     if len(listing := listing_of(tickers)):
         return listing
-    if not universe.members:
+    if not universe.file:
         raise SettingsError(f"This pipeline has no universe: {OWN_LIST_HINT}.")
-    if not (path := Path(universe.members).expanduser()).is_file():
-        raise SettingsError(f"universe.members: {path} is not a file, nor one of {', '.join(NAMED_UNIVERSES)}.")
-    return read_listing(path, provider)
+    return read_listing(check_listing_file(universe.file), provider)
 
 
 def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:

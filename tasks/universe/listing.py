@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from storage.errors import DataError
+from storage.errors import DataError, SettingsError
 from tasks.files.cells import read_rows
 from tasks.files.vocabulary import header_key
+from tasks.universe.settings import NAMED_UNIVERSES
 
 # Headers in order of preference, lower case and without spaces or punctuation.
 TICKER_HEADERS = (
@@ -23,6 +24,12 @@ YAHOO_SUFFIXES = {"STK": ".KS", "KOSPI": ".KS", "유가": ".KS", "KSQ": ".KQ", "
 # Leaves out funds, REITs and the professionals' market.
 JPX_STOCKS = r"株式|^(?:Prime|Standard|Growth)"
 LAST_HEADER_ROW = 20
+
+
+def check_listing_file(path: Path) -> Path:
+    if not path.is_file():
+        raise SettingsError(f"universe.members: {path} is not a file, nor one of {', '.join(NAMED_UNIVERSES)}.")
+    return path
 
 
 def read_listing(path: Path, provider: str) -> pd.DataFrame:

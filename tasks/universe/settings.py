@@ -1,5 +1,7 @@
 """Which tickers a pipeline covers."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from tasks.settings import Settings
@@ -12,3 +14,7 @@ class UniverseSettings(Settings):
     """`sp500`, `kospi`, `kosdaq`, `tse`, or the path of a listing file. A `tickers` list takes its place."""
     top: int = Field(0, ge=0)
     """Keep only this many members, those with the highest traded value. 0 keeps all."""
+
+    @property
+    def file(self) -> Path | None:
+        return None if self.members.lower() in ("", *NAMED_UNIVERSES) else Path(self.members).expanduser()

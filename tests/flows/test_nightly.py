@@ -119,3 +119,13 @@ def test_top_keeps_the_most_traded_on_the_cutoff(desk):
     bars.loc[(bars["ticker"] == "FALL01") & (bars["date"] > "2024-02-29"), "volume"] *= 1e9
     run = desk.put(bars, news).night("universe.top=6")
     assert set(rows_of(run)["ticker"]) == set(output(run, "history", "history").read()["ticker"]) == set(busy)
+
+
+def test_a_listing_file_narrows_and_names_the_users_own_prices(tmp_path):
+    desk = Desk(tmp_path).put(*small_market())
+    (tmp_path / "list.csv").write_text("Symbol,Name\nDIP01,Dip One\nRISE02,Rise Two\n")
+    run = desk.night(f"universe.members={tmp_path / 'list.csv'}")
+    assert set(rows_of(run)["ticker"]) == {"DIP01", "RISE02"}
+    assert "Rise Two" in run.files["Report"].read_text("utf-8")
+    with pytest.raises(SettingsError, match=r"universe\.members: .*gone\.csv is not a file"):
+        desk.night(f"universe.members={tmp_path / 'gone.csv'}")
