@@ -53,7 +53,7 @@ function measure({ layers, levels, reach, scale, tickFormat, across, height }, w
 function drawAxes({ across, levels, divide }, { width, left, right, top, bottom, x, y, ticks }) {
   const rule = (value, look) => svg("line", { class: look, x1: left, x2: right, y1: y(value), y2: y(value) });
   const text = (atX, atY, anchor, words) => svg("text", { x: atX, y: atY, "text-anchor": anchor }, words);
-  const inside = (at, words) => Math.min(x(at), width - (words.length * CHARACTER_WIDTH) / 2);
+  const inside = (at, words) => Math.min(x(at), width - 3 - (words.length * CHARACTER_WIDTH) / 2);
   return [
     ticks.map(([value, words]) => [rule(value, "gridline"), text(left - 6, y(value) + 4, "end", words)]),
     levels.map((value) => rule(value, "level")),

@@ -1,12 +1,13 @@
 // Models against baselines: the charts of the live record or of the backtests, and the training curves.
 
 const SOURCES = { live: "Live record", backtest: "Backtest" };
+// Dots are kept for the ensemble's second line, as far as they can be.
 const BASELINE_LOOKS = [
   "series-1 dashed",
-  "series-2 dotted",
-  "series-3 dash-dot",
-  "series-5 dashed",
-  "series-4 dotted",
+  "series-2 dash-dot",
+  "series-3 dashed",
+  "series-5 dotted",
+  "series-4 dash-dot",
 ];
 const NAMED_LOOKS = {
   ensemble: "series-0 bold",

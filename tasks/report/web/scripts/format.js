@@ -20,9 +20,10 @@ const tickNumber = formatter({ maximumSignificantDigits: 8 });
 const asReturn = signedPercent(2);
 const asChance = percent(0);
 
-// All of a ticker's prices get the decimals that suit its close.
+// All of a ticker's prices get the decimals that suit its close. Won and yen have none.
 const PRICE_FORMATS = [whole, fixed(2), fixed(4), brief];
-const priceFormat = (close) => PRICE_FORMATS[[1000, 1, 0.01, -Infinity].findIndex((floor) => close >= floor)];
+const priceFormat = (close) =>
+  PRICE_FORMATS[[data.language === "en" ? 1000 : 200, 1, 0.01, -Infinity].findIndex((floor) => close >= floor)];
 
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const dayAndMonth = (day) => `${Number(day.slice(8, 10))} ${MONTHS[day.slice(5, 7) - 1]}`;
