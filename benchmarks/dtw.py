@@ -2,7 +2,7 @@
 
     python -m benchmarks.dtw FOLDER                                    # dtw, 256 tickers by 1,120 sessions
     python -m benchmarks.dtw FOLDER --metric softdtw --max-iter 2 --barycentre-steps 5
-    python -m benchmarks.dtw FOLDER --tickers 3500 --no-peer           # a whole exchange
+    python -m benchmarks.dtw FOLDER --tickers 3500 --sessions 1600 --stage   # the cluster stage, with no peer
 
 FOLDER holds price files. Tickers beyond those it has are simulated. The cluster stage fits on the first 70% of the
 history, so 1,120 sessions stand for a history of 1,600. Each side runs in its own process, and is timed once compiled.
@@ -12,6 +12,7 @@ import argparse
 import time
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -20,11 +21,16 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.processes import in_new_process, peak_megabytes
+from storage.cache import StageCache
+from storage.schemas.fit import HISTORY
+from storage.tables import Refs, conform
 from tasks.cluster.kmeans import DBA_ROUNDS, FastTimeSeriesKMeans, TimeSeriesKMeans
+from tasks.cluster.settings import ClusterSettings
 from tasks.files.listing import scan_files
 from tasks.files.prices import read_price_files
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.grid import Array
+from tasks.outliers.settings import OutlierSettings
 
 MIN_COVERAGE = 0.9
 PEER_JOBS = 2
@@ -73,6 +79,25 @@ def measure(kind: type, series: Array, params: dict[str, Any]) -> dict[str, floa
     }
 
 
+def screen(prices: Array, cache: StageCache) -> Refs:
+    from tasks.outliers.task import find_outliers
+
+    days = pd.bdate_range("2018-01-01", periods=prices.shape[1], name="date")
+    returns = pd.DataFrame(np.log(prices.T), days, pd.RangeIndex(len(prices), name="ticker").astype(str)).diff()
+    rows = returns.stack().reset_index(name="log_return").assign(is_suspect=False).reindex(columns=HISTORY.names)
+    history = cache.put("history", None, {"history": conform(rows, HISTORY)})[0]["history"]
+    return find_outliers.execute(cache, history, OutlierSettings())[0]
+
+
+def measure_stage(screened: Refs, cache: StageCache, settings: ClusterSettings, seed: int) -> str:
+    from tasks.cluster.task import cluster_tickers
+
+    started = time.perf_counter()
+    refs, _ = cluster_tickers.execute(cache, screened["zscores"], screened["screen"], settings, seed)
+    seconds, sizes = time.perf_counter() - started, refs["clusters"].read()["cluster"].value_counts().tolist()
+    return f"{seconds:.1f} s, peak {peak_megabytes():,.0f} MB; clusters of {sizes}"
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -84,7 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--max-iter", type=int, default=100, help="the most rounds of k-means, on both sides")
     parser.add_argument("--barycentre-steps", type=int, default=100, help="the most steps a round, on both sides")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-peer", action="store_true", help="skip tslearn")
+    parser.add_argument("--stage", action="store_true", help="time the whole cluster stage, with no peer")
     return parser.parse_args()
 
 
@@ -93,9 +118,18 @@ def main() -> None:
     rng = np.random.default_rng(args.seed)
     real = rng.permutation(in_new_process(read_prices, args.folder, args.sessions))[: args.tickers]
     prices = np.vstack([real, simulate(real, args.tickers - len(real), rng)])
-    series = ((prices - prices.mean(axis=1, keepdims=True)) / prices.std(axis=1, keepdims=True))[:, :, None]
     print(f"{args.metric}: {len(real):,} real and {len(prices) - len(real):,} simulated tickers by {args.sessions:,}")
+    if not args.stage:
+        compare(prices, args)
+        return
+    settings = ClusterSettings(n_clusters=args.clusters, metric=args.metric, max_iter=args.max_iter, band=args.band)
+    with TemporaryDirectory() as folder:
+        cache = StageCache(Path(folder))
+        print(in_new_process(measure_stage, in_new_process(screen, prices, cache), cache, settings, args.seed))
 
+
+def compare(prices: Array, args: argparse.Namespace) -> None:
+    series = ((prices - prices.mean(axis=1, keepdims=True)) / prices.std(axis=1, keepdims=True))[:, :, None]
     band = {"global_constraint": "sakoe_chiba", "sakoe_chiba_radius": args.band} if args.band else None
     seeding = FastTimeSeriesKMeans(args.clusters, max_iter=0, metric="dtw", metric_params=band, random_state=args.seed)
     params = {
@@ -107,11 +141,9 @@ def main() -> None:
         "init": seeding.fit(series).cluster_centers_,
     }
     results = {"afterbell": in_new_process(measure, FastTimeSeriesKMeans, series, params)}
-    if not args.no_peer:
-        results["tslearn"] = in_new_process(measure, TimeSeriesKMeans, series, params | {"n_jobs": PEER_JOBS})
+    results["tslearn"] = in_new_process(measure, TimeSeriesKMeans, series, params | {"n_jobs": PEER_JOBS})
     table = pd.DataFrame(results)
-    if not args.no_peer:
-        table["tslearn / afterbell"] = table["tslearn"] / table["afterbell"]
+    table["tslearn / afterbell"] = table["tslearn"] / table["afterbell"]
     print(table.to_string(float_format="{:,.3f}".format))
 
 
