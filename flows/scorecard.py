@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len
-from rich.console import Group
+from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.panel import Panel
 from rich.table import Table
 
@@ -13,6 +14,7 @@ from flows.terminal import new_table, plain
 from storage.schemas.evaluation import WHOLE_SPAN
 from storage.schemas.forecasts import ENSEMBLE
 from tasks.evaluate.roles import reading_order
+from tasks.wording import split_sentences
 
 WIDTH = 80
 COLUMN_GAP = 2
@@ -29,11 +31,11 @@ METRIC_COLUMNS = {
 }
 
 
-def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) -> Table:
+def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) -> Table | str:
     """The ensemble's last forecasts: the top and bottom `limit` by score at the shortest horizon, or all of a few."""
     rows = frame[frame["model"] == ENSEMBLE]
     if rows.empty:
-        return new_table("No forecasts", [], [])
+        return "No forecasts."
     rows = rows[rows["as_of"] == rows["as_of"].max()]
     nearest = rows[rows["horizon"] == rows["horizon"].min()]
     ranked = nearest.sort_values(["score", "expected_return", "ticker"], ascending=[False, False, True])
@@ -49,11 +51,11 @@ def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) ->
     return table
 
 
-def metrics_table(metrics: pd.DataFrame) -> Table:
+def metrics_table(metrics: pd.DataFrame) -> Table | str:
     """Each model over the whole span, a horizon at a time."""
     whole = metrics[metrics["period"] == WHOLE_SPAN]
     if whole.empty:
-        return new_table("No outcomes are in yet", [], [])
+        return "No outcomes are in yet."
     span = f"{whole['start'].min():%Y-%m-%d} to {whole['end'].max():%Y-%m-%d}"
     shown = {header: spec for header, spec in METRIC_COLUMNS.items() if whole[spec[0]].notna().any()}
     table = new_table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
@@ -66,12 +68,14 @@ def metrics_table(metrics: pd.DataFrame) -> Table:
 
 
 def verdict_panel(verdict: pd.DataFrame) -> Panel:
-    lines = []
+    lines: list[RenderableType] = []
     for row in verdict.to_dict("records"):
-        line = plain(f"Warning: {row['text']}", "yellow") if row["is_warning"] else plain(row["text"])
-        if pd.notna(row["has_skill"]):
-            line.highlight_regex(r"^[^.]*\.", "bold green" if row["has_skill"] else "bold")
-        lines.append(line)
+        if row["is_warning"]:
+            lines.append(plain(f"Warning: {row['text']}", "yellow"))
+            continue
+        finding, *details = split_sentences(row["text"])
+        lines.append(plain(finding, "" if pd.isna(row["has_skill"]) else "bold green" if row["has_skill"] else "bold"))
+        lines += [Padding.indent(plain(detail), 2) for detail in details]
     return Panel(Group(*lines), title="Verdict", title_align="left")
 
 

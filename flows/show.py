@@ -30,7 +30,7 @@ def show(folder: Path, tickers: list[str], console: Console, now: datetime | Non
     else:
         console.print(forecast_table(forecasts, names, LIMIT))
     console.print(plain(f"Revision {last.revision}, published {last.published_at:%Y-%m-%d %H:%M} UTC.", "dim"))
-    console.print("\nLive track record", metrics_table(read_record(folder, "metrics")))
+    console.print("\nLive track record", metrics_table(read_record(folder, "metrics")), sep="\n")
     if len(verdict := read_record(folder, "verdict")):
         console.print(verdict_panel(verdict))
     for line in _missed_nights(read_record(folder, "missed")):

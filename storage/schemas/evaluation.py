@@ -103,7 +103,8 @@ VERDICT = pa.schema(
 )
 
 # The ensemble with and without a feature group, on the days both have. `gain` and `t` are positive where the group
-# helps, whichever way the metric runs. `finding` is adds, costs or no detectable effect. Key: group, horizon, metric.
+# helps, whichever way the metric runs. `finding` is adds, costs, no detectable effect or not used.
+# Key: group, horizon, metric.
 ABLATION = pa.schema(
     [
         ("group", pa.string()),

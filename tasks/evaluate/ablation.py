@@ -25,11 +25,13 @@ def compare_runs(default: pd.DataFrame, without: dict[str, pd.DataFrame]) -> pa.
     for group, other in sorted(without.items()):
         pairs = default[default["model"] == ENSEMBLE].merge(other, on=["model", "horizon", "date"])
         rate = FINDING_RATE / (len(COMPARED) * max(pairs["horizon"].nunique(), 1))
+        # The same forecasts with it as without: no fit let the group in.
+        unused = {"finding": "not used"} if pairs["pinball_x"].equals(pairs["pinball_y"]) else {}
         for horizon, series in pairs.groupby("horizon"):
             for metric, (column, sign) in COMPARED.items():
                 paired = series[[f"{column}_x", f"{column}_y"]].dropna()
                 if len(paired):
-                    figures = _compare(paired, sign, int(horizon), rate)
+                    figures = _compare(paired, sign, int(horizon), rate) | unused
                     rows.append({"group": group, "horizon": horizon, "metric": metric, **figures})
     return conform(pd.DataFrame(rows), ABLATION)
 

@@ -1,11 +1,11 @@
 """The verdict's text, parted for the top of the page."""
 
-import re
 from dataclasses import dataclass
 
 import pandas as pd
 
-SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+from tasks.wording import split_sentences
+
 BEFORE_COMMAND = " Run: "
 
 
@@ -37,7 +37,7 @@ class Verdict:
 
 def _claim(topic: str, text: str, has_skill: bool | None) -> Claim:
     text = text.removeprefix(f"{topic.capitalize()}: ")
-    first, *rest = SENTENCE_END.split(text[:1].upper() + text[1:])
+    first, *rest = split_sentences(text[:1].upper() + text[1:])
     if pd.isna(has_skill):
         return Claim(topic, None, "", [first, *rest])
     return Claim(topic, bool(has_skill), first.removesuffix("."), rest)

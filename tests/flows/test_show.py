@@ -65,6 +65,7 @@ def test_named_tickers_show_their_outcomes_or_why_they_have_no_forecast(folder):
 def test_forecasts_show_even_if_the_run_stopped_after_publishing(folder):
     shutil.rmtree(folder / "record")
     assert "T03" in shown(folder, ["T03"])
+    assert "Live track record No outcomes are in yet." in shown(folder)
     assert "No run has scored these forecasts" in shown(folder)
 
 

@@ -80,7 +80,7 @@ def test_a_signal_in_text_alone_is_found_unless_its_dates_are_shuffled(tmp_path,
     assert rank_ic(outcomes(run, bars))[0] > 0.12
     if encoder == "cbow":
         findings = run.results["ablation"].read().query("horizon == 1 and metric == 'rank_ic'")
-        assert dict(findings[["group", "finding"]].to_numpy()) == {"text": "adds", "clusters": "no detectable effect"}
+        assert dict(findings[["group", "finding"]].to_numpy()) == {"text": "adds", "clusters": "not used"}
 
     shuffled = news.assign(published=np.random.default_rng(0).permutation(news["published"]))
     run = desk.put(bars, shuffled).backtest(START, desk.news, *settings, fit_once=True)

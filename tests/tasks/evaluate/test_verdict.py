@@ -29,9 +29,9 @@ def verdict_on(cache, as_ref):
 
 @pytest.fixture
 def backtest(evaluated):
-    def run(strength, sessions=130, tickers=30, **panel):
+    def run(strength, sessions=130, tickers=30, seed=99, **panel):
         returns = random_returns(sessions + 1, tickers)
-        return evaluated(panel_of(returns, **panel), forecasts_of(noisy_view(returns, strength)))
+        return evaluated(panel_of(returns, **panel), forecasts_of(noisy_view(returns, strength, seed=seed)))
 
     return run
 
@@ -144,11 +144,13 @@ def test_cautions_about_a_backtest_of_2019_and_2020(listed, text_model, today, c
 def test_ablation_tells_what_adds_what_costs_and_what_does_nothing(backtest, cache):
     default = backtest(0.3)["days"]
     without = {"text": backtest(0.1, sessions=130)["days"], "clusters": backtest(0.5)["days"], "idle": default}
+    without["alike"] = backtest(0.3, seed=1)["days"]
     table = ablate.execute(cache, default, without, DEFAULTS)[0]["ablation"].read()
     assert table.groupby("group")["finding"].agg(set).to_dict() == {
         "text": {"adds"},
         "clusters": {"costs"},
-        "idle": {"no detectable effect"},
+        "idle": {"not used"},
+        "alike": {"no detectable effect"},
     }
     text = table.set_index(["group", "metric"]).loc["text", "rank_ic"]
     # Ranks miss the market's part of a return, which leaves about three quarters of the planted correlation.
