@@ -47,7 +47,7 @@ def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) ->
     if len(ranked) <= 2 * limit:
         return _forecasts(title, [ranked], names, has_horizons=False)
     table = _forecasts(title, [ranked.head(limit), ranked.tail(limit)], names, has_horizons=False)
-    table.caption = f"The top and bottom {limit} of {len(ranked):,} tickers, by score."
+    table.caption = f"The top and bottom {limit} of {len(ranked):,} tickers, by score. {table.caption or ''}".strip()
     return table
 
 
@@ -120,6 +120,8 @@ def _forecasts(title: str, parts: list[pd.DataFrame], names: Mapping[str, str], 
         title += " (* outlier)"
     labels = [header for header in shown if header in ("Ticker", "Name")]
     table = new_table(title, labels, shown[len(labels) :])
+    if all(part["expected_return"].eq(0).all() for part in parts):
+        table.caption = "The returns are zero since, on validation, the models' own did not clearly beat no change."
     # The name gets what room the figures leave.
     widths = [
         max(cell_len(str(row[header])) for row in [*cells, {header: header}]) for header in shown if header != "Name"

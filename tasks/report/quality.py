@@ -38,5 +38,5 @@ def _groups(rows: pd.DataFrame) -> list[Group]:
         latest = found.head(ROWS_LISTED)
         cells = latest.assign(date=latest["date"].dt.strftime("%Y-%m-%d"))[["ticker", "date", "detail"]]
         listed = list(cells.astype(object).fillna("").itertuples(index=False, name=None))
-        groups.append(Group(str(kind).replace("_", " "), str(action), len(found), found["ticker"].nunique(), listed))
+        groups.append(Group(str(kind), str(action), len(found), found["ticker"].nunique(), listed))
     return sorted(groups, key=lambda group: -group.count)

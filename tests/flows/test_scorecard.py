@@ -37,6 +37,13 @@ def test_a_few_tickers_show_every_horizon_and_need_no_score():
     assert "Score" not in text
 
 
+@pytest.mark.parametrize("tickers", [1, 30])
+@pytest.mark.parametrize("expected", [0.0, 0.00001])
+def test_returns_that_were_shrunk_to_zero_are_explained(tickers, expected):
+    text = shown(forecast_table(night({f"T{n:02}": expected for n in range(tickers)}), {}, 2))
+    assert ("did not clearly beat no change" in " ".join(text.split())) == (expected == 0)
+
+
 @pytest.mark.parametrize("horizons", [(1,), (1, 5)])
 def test_long_names_give_way_to_the_figures_at_80_columns(horizons):
     rows = night({"005930": -0.1234}, horizons).assign(close=1_234_000.0, predicted_close=1_090_750.0, score=-0.12)

@@ -56,7 +56,7 @@ def test_a_bar_without_a_price_is_missing_and_the_next_return_spans_it(build, pl
     bars = make_bars()
     bars.loc[EVENT, PRICES] = placeholder
     built = build(bars)
-    assert DAYS[EVENT] not in set(built.panel["date"]) and "no_price" in built.kinds
+    assert DAYS[EVENT] not in set(built.panel["date"]) and "no price" in built.kinds
     assert built.panel["log_return"][EVENT] == pytest.approx(TRUE[EVENT : EVENT + 2].sum(), abs=1e-7)
 
 
@@ -70,7 +70,7 @@ def test_a_halt_is_missing_and_is_reported_once(build, has_zero_open):
     assert own.index.tolist() == [*DAYS[:20], *DAYS[30:]]
     assert own.loc[DAYS[30], "log_return"] == pytest.approx(TRUE[20:31].sum(), abs=1e-7)
     assert own.loc[DAYS[30], "volume_change"] == pytest.approx(np.log(1030 / 1019))
-    assert built.kinds == ["no_trades"] and f"10 bars, to {DAYS[29]:%Y-%m-%d}" in built.quality["detail"][0]
+    assert built.kinds == ["no trades"] and f"10 bars, to {DAYS[29]:%Y-%m-%d}" in built.quality["detail"][0]
 
 
 def test_filler_before_a_listing_gives_no_return(build):
@@ -110,13 +110,13 @@ def test_a_bar_is_widened_to_hold_its_close(build):
     bars.loc[EVENT, ["open", "high", "low"]] = bars.close[EVENT] * np.array([0.98, 0.99, 0.97])
     built = build(bars)
     assert_allclose(built.panel.loc[EVENT, ["log_high", "log_low"]].tolist(), [0, np.log(0.97)], atol=1e-7)
-    assert built.kinds == ["outside_bar"]
+    assert built.kinds == ["outside bar"]
 
 
 @pytest.mark.parametrize("columns", [["high"], ["open"], ["open", "high", "low"]])
 def test_a_bad_print_beside_a_sound_close_costs_only_the_shape(build, columns):
     built = build(scale(make_bars(), [EVENT], 100, columns))
-    assert built.panel.loc[EVENT, ["log_open", "log_high", "log_low"]].isna().all() and built.kinds == ["bad_shape"]
+    assert built.panel.loc[EVENT, ["log_open", "log_high", "log_low"]].isna().all() and built.kinds == ["bad shape"]
     assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=1e-7)
 
 
@@ -130,14 +130,14 @@ def test_a_close_on_another_basis_may_end_a_wide_day_at_its_high(build):
     bars, returns = make_crash(1.15, 1, 1.15, 1)
     built = build(scale(bars, slice(None), 10, ["close", "quoted_close"]))
     assert_allclose(built.panel["log_return"][1:], returns[1:], atol=1e-7)
-    assert built.kinds == ["bad_shape"]
+    assert built.kinds == ["bad shape"]
 
 
 @pytest.mark.parametrize("factor", [-0.3, 0, 100, 0.5])
 def test_an_unusable_adjusted_close_gives_way_to_the_close(build, factor):
     built = build(scale(make_bars(), slice(10, EVENT), factor, ["adj_close"]))
     assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=1e-7)
-    assert set(built.kinds) == {"bad_adjustment"}
+    assert set(built.kinds) == {"bad adjustment"}
 
 
 @pytest.mark.parametrize("factor", [0.97, 0.6, 0.1, 5])

@@ -51,7 +51,7 @@ def test_a_missed_or_doubled_split_or_a_new_unit_is_left_out(build, factor, is_v
     built = build(bars)
     for column in ("log_return", "settled_return"):
         assert_returns(built.panel[column], TRUE, {EVENT: np.nan})
-    assert built.kinds == ["split_or_unit"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
+    assert built.kinds == ["split or unit"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_locked_limit_move_waits_a_day_and_then_counts(build, ratio, next_volu
     built = build(scale(rebase(bars, np.exp(next_return), NEXT), [NEXT], next_volume, ["volume"]))
     assert_returns(built.panel["log_return"], returns, {EVENT: np.nan, NEXT: returns[EVENT] + returns[NEXT]})
     assert_returns(built.panel["settled_return"], returns, {})
-    assert built.kinds == ["confirmed_move"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
+    assert built.kinds == ["confirmed move"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
 
 
 def test_a_market_crash_vouches_for_a_wide_bar_but_not_for_a_split(build):

@@ -14,7 +14,7 @@ def sessions(built):
 def test_one_stray_bar_makes_no_session(build, count, day):
     built = build(pd.concat([make_market(count), make_bars("T00", [0.1], [day])]))
     assert sessions(built) == DAYS.tolist()
-    assert built.quality.query("kind == 'stray_bar'")[["ticker", "date"]].to_numpy().tolist() == [["T00", day]]
+    assert built.quality.query("kind == 'stray bar'")[["ticker", "date"]].to_numpy().tolist() == [["T00", day]]
     assert built.panel.query("ticker == 'T00'")["log_return"][1:].tolist() == pytest.approx(
         calm_returns()[1:], abs=1e-7
     )
@@ -35,7 +35,7 @@ def test_a_day_of_flat_filler_is_no_session(build, count):
         fill_flat(bars, [row], bars.close[row - 1])
     built = build(bars)
     assert sessions(built) == DAYS.delete(EVENT).tolist()
-    assert built.kinds == ["no_session"] and built.quality["ticker"].isna().all()
+    assert built.kinds == ["no session"] and built.quality["ticker"].isna().all()
 
 
 @pytest.mark.parametrize("strip", [closes_only, lambda bars: bars])
@@ -48,7 +48,7 @@ def test_a_day_copied_from_the_last_is_no_session(build, strip, count, day):
 def test_a_saturday_on_which_the_market_traded_is_a_session(build):
     days = DAYS.insert(9, SATURDAY)
     built = build(pd.concat([make_bars(ticker, days=days) for ticker in "ABC"]))
-    assert sessions(built) == days.tolist() and built.kinds == ["extra_session"] and built.notes.empty
+    assert sessions(built) == days.tolist() and built.kinds == ["extra session"] and built.notes.empty
 
 
 def test_a_lone_ticker_overrules_another_exchanges_calendar_with_a_warning(build):

@@ -39,10 +39,10 @@ def test_every_style_and_script_is_in_the_page():
 def test_later_data_leaves_a_night_s_report_the_same_byte_for_byte(tmp_path, sessions, returns):
     known = [("2024-03-08", "T01", "Known", 0.5)]
     cut = finish(tmp_path / "cut", sessions, returns.loc[:AS_OF]).with_headlines(known)
-    cut.with_findings([("T02", "2024-03-01", "no_trades", "a halt")])
+    cut.with_findings([("T02", "2024-03-01", "no trades", "a halt")])
     uncut = finish(tmp_path / "uncut", sessions, returns).with_headlines([*known, ("2024-03-11", "T01", "Later", 0.5)])
     uncut.with_findings(
-        [("T02", "2024-03-01", "no_trades", "a halt (9 bars, to 2024-03-13)"), ("T03", "2024-03-12", "spike", "up")]
+        [("T02", "2024-03-01", "no trades", "a halt (9 bars, to 2024-03-13)"), ("T03", "2024-03-12", "spike", "up")]
     )
     uncut.run.note("The files run to 2024-03-22.")
     assert "a halt" in cut.report().read_text("utf-8")
