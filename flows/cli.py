@@ -223,6 +223,8 @@ def main() -> None:
     # A shell starts its background jobs deaf to SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    # A Korean name must not crash a run whose output goes to a log in a Western encoding.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
     except (AfterbellError, OSError) as error:

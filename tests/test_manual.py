@@ -98,6 +98,13 @@ def test_a_mistake_gets_one_line_and_a_failing_exit(shell, command, message):
     assert done.returncode == 1 and message in done.stderr and len(done.stderr.splitlines()) == 1
 
 
+def test_text_that_the_output_cant_encode_does_not_end_a_command(shell):
+    (shell.folder / "7203.csv").write_text("日付,終値\n2024-01-04,100\n2024-01-05,101\n", encoding="utf-8")
+    done = shell("PYTHONIOENCODING=ascii afterbell check 7203.csv --market jp")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "date=??" in done.stdout and "2 of 2 bars are usable" in done.stdout
+
+
 def test_the_settings_page_is_that_of_the_model():
     assert (ROOT / "docs/settings.md").read_text() == settings_page(), "run: make docs/settings.md"
 
