@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 Result = TypeVar("Result")
+THREAD_NAME = "afterbell background call"
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
@@ -18,5 +19,5 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
     return future

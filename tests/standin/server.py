@@ -19,6 +19,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import numpy as np
 import pandas as pd
 
+from tasks.background import THREAD_NAME
 from tests.standin import wire
 from tests.standin.market import Stock
 from tests.standin.routing import ADDRESS_VARIABLE
@@ -88,7 +89,7 @@ class StandIn:
         self._closing.set()
         # A call that was left hanging would otherwise resend to the next test's stand-in.
         for thread in threading.enumerate():
-            if thread.name == "provider call":
+            if thread.name == THREAD_NAME:
                 thread.join(5)
         os.environ[ADDRESS_VARIABLE] = self._outer_address
         self._server.shutdown()
