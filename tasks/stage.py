@@ -10,6 +10,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.logging import get_run_logger
 from prefect.states import Completed, Failed, State
+from threadpoolctl import threadpool_limits
 
 from storage.cache import Outputs, StageCache
 from storage.errors import AfterbellError
@@ -33,6 +34,8 @@ class Stage(Generic[Inputs]):
             key = stage_key(self.compute.__module__, self.libraries, self.bind(*args, **kwargs))
             if refs := cache.get(folder, key):
                 return refs, False
+        # BLAS rounds by its thread count, and training magnifies that. Never restored, since stages run side by side.
+        threadpool_limits(1, "blas")
         outcome = cache.put(folder, key, self.compute(*args, **kwargs))
         release_memory()
         return outcome
