@@ -10,7 +10,7 @@ from storage.schemas.forecasts import BASELINES, ENSEMBLE
 from tasks.evaluate.drift import coverage_fault
 from tasks.evaluate.metrics import measure
 from tasks.evaluate.ranking import MIN_TICKERS
-from tasks.evaluate.significance import FALSE_ALARM_RATE, critical_t
+from tasks.significance import FALSE_ALARM_RATE, critical_t
 
 MIN_SESSIONS = 60
 BOOKS = {"long_short": "long_short_net", "long_only": "long_only_excess"}

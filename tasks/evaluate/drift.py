@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from storage.schemas.forecasts import ENSEMBLE
-from tasks.evaluate.significance import critical_t, standard_error
+from tasks.significance import critical_t, standard_error
 
 # In sessions: the first catches a break, and the second a slide.
 WINDOWS = (20, 60)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from storage.schemas.evaluation import CALIBRATION, DAILY, DAY_SUMS, INTERVALS, METRICS, WHOLE_SPAN
 from storage.schemas.forecasts import QUANTILES
 from storage.tables import conform
-from tasks.evaluate.significance import t_statistic
 from tasks.grid import Array
+from tasks.significance import t_statistic
 
 SESSIONS_A_YEAR = 252
 BASIS_POINT = 1e-4

@@ -7,8 +7,8 @@ import pytest
 from storage.schemas.market import MEMBERS
 from tasks.evaluate.cautions import backtest_cautions
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.significance import critical_t, t_statistic
 from tasks.evaluate.task import ablate, judge, keep_backtest, recall_backtests
+from tasks.significance import critical_t, t_statistic
 from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
 
 COMMAND = "afterbell backtest us --start 2022-01-01"
