@@ -7,7 +7,9 @@ from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 
 # The panel up to the cutoff, as known then, without the levels that splits and dividends restate.
-HISTORY = pa.schema([field for field in PANEL if field.name not in ("close", "traded_value", "known_on")])
+HISTORY = pa.schema(
+    [field for field in PANEL if field.name not in ("close", "traded_value", "doubtful_return", "known_on")]
+)
 
 # Key: ticker. The index is compounded from returns; `mean` and `deviation` are null if it can't be standardised.
 SCREEN = pa.schema(

@@ -24,7 +24,7 @@ MEMBERS = pa.schema([("date", DAY), ("ticker", pa.string()), ("name", pa.string(
 UNDATED_LISTING = datetime(1900, 1, 1)
 
 # A row for each ticker and session on which it traded, sorted by its key: date, ticker.
-# All but the last two columns depend only on bars up to the row's own date.
+# All but the last three columns depend only on bars up to the row's own date.
 PANEL = pa.schema(
     [
         ("date", DAY),
@@ -38,6 +38,7 @@ PANEL = pa.schema(
         ("volume_change", pa.float32()),  # ln(volume / the ticker's last known volume)
         ("is_suspect", pa.bool_()),  # the bar couldn't be judged on its own day
         ("settled_return", pa.float32()),  # in hindsight, for labels and scores; null where the move wasn't real
+        ("doubtful_return", pa.float32()),  # the move at face value that settled_return leaves out as in doubt
         ("known_on", DAY),  # the session on which settled_return became final; null until then
     ]
 )

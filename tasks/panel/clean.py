@@ -44,4 +44,5 @@ def _columns(bars: Bars, moves: Moves, returns: Returns) -> Iterator[tuple[str, 
     yield "traded_value", np.where(returns.is_suspect, np.nan, close * moves.volume).astype("f4")
     yield "volume_change", bars.log_change(moves.volume).astype("f4")
     yield from ((name, getattr(moves, name)) for name in ("log_open", "log_high", "log_low"))
-    yield from ((name, getattr(returns, name)) for name in ("log_return", "is_suspect", "settled_return"))
+    for name in ("log_return", "is_suspect", "settled_return", "doubtful_return"):
+        yield name, getattr(returns, name)

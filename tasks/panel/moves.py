@@ -24,6 +24,8 @@ class Moves:
     volume: Array
     # The close alone leapt away from its own bar.
     is_adrift: Array
+    # The step of the adjustment factor where it was not believed; NaN elsewhere.
+    overruled_step: Array
 
 
 def measure_moves(bars: Bars, findings: Findings) -> Moves:
@@ -45,15 +47,14 @@ def measure_moves(bars: Bars, findings: Findings) -> Moves:
     for shape in (log_open, top, bottom):
         shape[is_misshapen] = np.nan
 
-    log_return = close_move + _adjustment(bars, close, close_move, findings)
-    return Moves(log_return, log_open, top, bottom, bars.positive("volume"), is_adrift)
+    step, overruled_step = _adjustment(bars, close, close_move, findings)
+    return Moves(close_move + step, log_open, top, bottom, bars.positive("volume"), is_adrift, overruled_step)
 
 
-def _adjustment(bars: Bars, close: Array, close_move: Array, findings: Findings) -> Array:
+def _adjustment(bars: Bars, close: Array, close_move: Array, findings: Findings) -> tuple[Array, Array]:
     """What dividends and splits add to the close's move."""
     factor = bars.positive("adj_close") / close
     step = np.nan_to_num(bars.log_change(factor), copy=False)
     is_unfounded = (np.abs(step) > MAX_DIVIDEND) & (np.abs(close_move + step) >= np.abs(close_move))
     findings.add_bars(BAD_ADJUSTMENT, bars, is_unfounded | (np.isnan(factor) & ~np.isnan(bars.raw("adj_close"))))
-    step[is_unfounded] = 0
-    return step
+    return np.where(is_unfounded, 0, step), np.where(is_unfounded, step, np.nan).astype("f4")

@@ -20,13 +20,14 @@ class Returns:
     log_return: Array
     is_suspect: Array
     settled_return: Array
+    doubtful_return: Array
     # Positions in the bars' dates.
     known_day: Array
 
 
 def settle_returns(bars: Bars, moves: Moves, has_price_limit: bool, findings: Findings) -> Returns:
     face_value = moves.log_return.astype("f4")
-    returns = Returns(face_value, np.zeros(len(bars), bool), face_value.copy(), bars.day.copy())
+    returns = Returns(face_value, np.zeros(len(bars), bool), face_value.copy(), moves.overruled_step, bars.day.copy())
     jumps = {row: Jump(bars, moves, row, has_price_limit) for row in find_jumps(moves).tolist()}
     verdicts: Verdicts = {}
     judged_to = 0
@@ -63,6 +64,8 @@ def _record(returns: Returns, bars: Bars, moves: Moves, verdicts: Verdicts, sett
         returns.known_day[row] = NOT_YET if verdict is UNSETTLED else bars.day[settling_row]
         if verdict is not CONFIRMED:
             returns.settled_return[row] = np.nan
+        if verdict in (REBASED, UNSETTLED):
+            returns.doubtful_return[row] = moves.log_return[row]
     if UNSETTLED not in verdicts.values():
         spanned = [row for row, verdict in verdicts.items() if verdict is not REBASED]
         returns.log_return[settling_row] = moves.log_return[[*spanned, settling_row]].sum()

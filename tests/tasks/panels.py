@@ -25,7 +25,7 @@ def panel_of(returns):
     level = np.exp(rows.groupby("ticker")["log_return"].cumsum())
     shape = {"log_open": -rows["log_return"] / 2, "log_high": 0.02, "log_low": -0.02, "volume_change": 0.0}
     known = {"is_suspect": False, "settled_return": rows["log_return"], "known_on": rows["date"]}
-    return rows.assign(close=100 * level, traded_value=1e6 * level, **shape, **known)
+    return rows.assign(close=100 * level, traded_value=1e6 * level, doubtful_return=np.nan, **shape, **known)
 
 
 def members_of(tickers, day="1900-01-01"):

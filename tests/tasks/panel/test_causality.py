@@ -15,7 +15,7 @@ from tests.tasks.panel.markets import (
     scale,
 )
 
-HINDSIGHT = ["settled_return", "known_on"]
+HINDSIGHT = ["settled_return", "doubtful_return", "known_on"]
 EVERY_DAY = pd.date_range("2023-11-01", "2024-01-20")
 
 

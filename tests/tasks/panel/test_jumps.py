@@ -147,3 +147,17 @@ def test_a_suspect_last_bar_is_withheld_with_its_reason(build):
     assert last["is_suspect"] and last[["log_return", "settled_return", "known_on"]].isna().all()
     assert built.quality[["kind", "action"]].to_numpy().tolist() == [["suspect", "withheld"]]
     assert not built.panel.query("ticker == 'B'")["is_suspect"].any()
+
+
+@pytest.mark.parametrize(
+    ("bars", "ratio"),
+    [
+        pytest.param(rebase(make_bars(), 0.5), 0.5 * np.exp(TRUE[EVENT]), id="split"),
+        pytest.param(rebase(make_bars(), 0.4).head(NEXT), 0.4 * np.exp(TRUE[EVENT]), id="last bar"),
+        pytest.param(scale(make_bars(), slice(EVENT, None), 0.01, ["adj_close"]), 0.01, id="bad adjustment"),
+        pytest.param(scale(make_bars(), [EVENT], 0.01), np.nan, id="spike"),
+    ],
+)
+def test_a_move_left_out_in_doubt_is_kept_at_face_value(build, bars, ratio):
+    expected = np.where(bars.index == EVENT, np.log(ratio), np.nan)
+    assert_allclose(build(bars).panel["doubtful_return"], expected, atol=1e-6)
