@@ -20,11 +20,10 @@ from torch.utils.data import DataLoader
 from benchmarks.processes import in_new_process
 from tasks.hardware import HUGE_PAGES, choose_device
 from tasks.train import trainer
-from tasks.train.batches import Windows
 from tasks.train.dataset import Dataset
-from tasks.train.learner import Learner
 from tasks.train.networks import Network
 from tasks.train.settings import NetworkSettings
+from tasks.train.trainer import Learner, Windows
 
 SESSIONS, TICKERS, FEATURES = 1200, 300, 10
 Loop = Callable[[Dataset, NetworkSettings, torch.device], None]
@@ -73,8 +72,8 @@ def network_alone(data: Dataset, settings: NetworkSettings, device: torch.device
 
 
 def our_loop(data: Dataset, settings: NetworkSettings, device: torch.device) -> None:
-    # The plain loop has no validation, so ours is cut to one check of one row, and one step of catching up.
-    with patch.multiple(trainer, CHECKS=1, MAX_VALIDATION_ROWS=1, CATCH_UP_SHARE=1e-9):
+    # The plain loop has no validation, so ours is cut to one check of one row, and one step of fine-tuning.
+    with patch.multiple(trainer, CHECKS=1, MAX_VALIDATION_ROWS=1, FINE_TUNING_SHARE=1e-9):
         trainer.NeuralModel("lstm", settings).fit(data, seed=0)
 
 

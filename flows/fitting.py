@@ -9,8 +9,7 @@ from flows.live import bars_for_fit
 from flows.run import Run
 from storage.tables import Ref, Refs
 from tasks.cluster.task import cluster_tickers
-from tasks.features.recent_task import build_recent_features
-from tasks.features.task import build_features
+from tasks.features.task import build_features, build_recent_features
 from tasks.forecast.task import forecast
 from tasks.history.task import cut_history
 from tasks.outliers.task import find_outliers

@@ -21,7 +21,7 @@ with warnings.catch_warnings():
     from tslearn.preprocessing import TimeSeriesResampler
 
 if TYPE_CHECKING:
-    from tasks.cluster.warping import Warping
+    from tasks.dtw.warping import Warping
 
 DBA_ROUNDS = 30
 # Longer series creep on for most of a fit's time. They stop at these shares, of the inertia and of a cluster's cost.
@@ -172,7 +172,7 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
 
     @contextmanager
     def _warping(self, X: Array) -> Iterator["Warping"]:
-        from tasks.cluster.warping import Warping
+        from tasks.dtw.warping import Warping
 
         given = self._given_params()
         radius = given.get("sakoe_chiba_radius", 1 if "global_constraint" in given else None)

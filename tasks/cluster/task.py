@@ -43,7 +43,7 @@ def cluster_tickers(zscores: Ref, screen: Ref, settings: ClusterSettings, seed: 
 
 
 def _fit_labels(z: Array, settings: ClusterSettings, seed: int) -> Array:
-    """Clusters are numbered by their mean line's rise, so that the numbers mean the same from fit to fit."""
+    """Each ticker's cluster. They are numbered by their mean line's rise, to mean the same from fit to fit."""
     from tasks.cluster.kmeans import FastTimeSeriesKMeans
 
     is_banded = settings.band and settings.metric == "dtw"

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from tasks.embed.blocks import by_length
 from tasks.embed.checkpoint import label_signs, load_checkpoint
 from tasks.embed.encoder import Encoded, Tokens
 from tasks.embed.packed import PackedBert, can_pack
-from tasks.embed.rechecked import Network, Rechecked, probe_tokens
 from tasks.embed.settings import TextSettings
 from tasks.grid import Array
 from tasks.hardware import choose_device, onednn_dtypes
@@ -29,6 +28,41 @@ THREAD_CHUNK_TEXTS, MAX_CHUNK_TEXTS = 1024, 16_384
 CHARACTERS_PER_TOKEN = 100
 # cuDNN's attention is left out because it plans anew for every shape.
 CUDA_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+PROBABILITY_TOLERANCE = 0.02
+# The error in a real headline's logits has a long tail, which reaches this many times the probe's typical error.
+WORST_TO_TYPICAL = 16
+PROBE_TEXTS, PROBE_TOKENS = 64, 14
+
+
+class Network(Protocol):
+    def __call__(self, tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
+        """A row for each text: its vector, followed by its logits if the model has a head."""
+
+
+def probe_tokens(vocabulary_size: int, example: Tokens) -> Tokens:
+    """Random words between the example's special tokens. They suit any language, and are the same on every run."""
+    words = np.random.default_rng(0).integers(vocabulary_size, size=(PROBE_TEXTS, PROBE_TOKENS))
+    return Tokens.of([[example.ids[0], *text, example.ids[-1]] for text in words.tolist()])
+
+
+class Rechecked:
+    """A bf16 network whose few texts with a sentiment that rounding could move are done again in fp32."""
+
+    def __init__(self, fast: Network, exact: Network, labels: int, probe: Tokens) -> None:
+        self.fast, self.exact, self.labels = fast, exact, labels
+        size = len(probe.ids)
+        errors = (fast(probe, size, 1) - exact(probe, size, 1))[:, -labels:]
+        self.worst_error = WORST_TO_TYPICAL * float((errors.amax(1) - errors.amin(1)).square().mean().sqrt())
+
+    def __call__(self, tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
+        rows = self.fast(tokens, block_tokens, threads)
+        probabilities = rows[:, -self.labels :].softmax(1)
+        # A probability p moves by at most p(1 - p) times the spread of the logits' errors.
+        slopes = (probabilities * (1 - probabilities)).amax(1)
+        doubtful = torch.nonzero(slopes * self.worst_error > PROBABILITY_TOLERANCE)[:, 0]
+        if len(doubtful):
+            rows[doubtful] = self.exact(tokens.take(doubtful.numpy()), block_tokens, threads)
+        return rows
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:

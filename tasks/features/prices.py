@@ -1,105 +1,181 @@
-"""Scale-free features of prices and volume. Each group yields (name, sessions-by-tickers values) of about unit size."""
-
-from collections.abc import Iterator
+"""The feature groups that come from prices, volume and the calendar. None depends on a level or on a fit."""
 
 import numpy as np
+import pandas as pd
 
-from tasks.features.series import Series
+from tasks.features.market import CLIP, SMALLEST_MOVE, VOLUME_HALF_LIFE, Feature, Features, Market
 from tasks.grid import Array
-from tasks.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, trailing_sum
+from tasks.trailing import day_mean, decayed_mean, decayed_peak, lag, trailing_sum
 
-Features = Iterator[tuple[str, Array]]
-
-
-def return_features(series: Series) -> Features:
-    yield "scaled", series.scaled
-
-
-def bar_features(series: Series) -> Features:
-    yield "gap", 1.5 * series.gap
-    yield "high", np.minimum(series.sound("log_high") / series.volatility, 6) * 1.5 - 1
-    yield "low", np.maximum(series.sound("log_low") / series.volatility, -6) * 1.5 + 1
-    yield "close_location", 1.5 * series.close_location
-    # Price limits are set in percent, not in volatilities.
-    yield "return", np.clip(series.returns, -0.4, 0.4) * 15
-
-
-def volume_features(series: Series) -> Features:
-    yield "relative", 1.5 * series.relative_volume
+# In volatilities.
+MAX_SHADOW = 6
+# A little beyond Korea's daily limit, as a log return.
+MAX_RETURN = 0.4
+TYPICAL_VOLATILITY = 0.02
+# A day's deviation, as a multiple of its mean absolute return and of its mean range.
+DEVIATION_PER_ABSOLUTE, DEVIATION_PER_RANGE = 1.3, 0.7
+# These keep a logarithm or a ratio finite where a price or a volume stands still.
+MIN_DEVIATION, MIN_VOLUME_NOISE, MIN_VARIANCE, MIN_VOLUME = 1e-4, 0.1, 1e-3, 1e-12
+MAX_TICK = 0.05
+# A day's size is a weighted sum of its absolute gap, absolute residual and relative volume. An event is what passes
+# the members' mean size by the threshold.
+EVENT_RETURN_WEIGHT, EVENT_VOLUME_WEIGHT, EVENT_THRESHOLD = 0.5, 2, 1.5
+# In days. Whole weeks, since a company keeps its weekday for results.
+WEEK, QUARTER, YEAR = 7, 91, 364
 
 
-def rank_features(series: Series) -> Features:
-    yield "return", day_ranks(series.of_members(series.returns))
-    yield "close_location", 1.5 * series.relative(series.close_location)
-    yield "gap", 1.5 * series.relative(series.gap)
+def return_features(market: Market) -> Features:
+    yield Feature("scaled", "The return, in volatilities", market.scaled)
 
 
-def volatility_features(series: Series) -> Features:
+def bar_features(market: Market) -> Features:
+    high, low = (market.column(name) / market.volatility for name in ("log_high", "log_low"))
+    yield Feature("gap", "The overnight return, in volatilities", market.gap, scale=1.5)
+    yield Feature("high", "The high above the close, in volatilities", high.clip(max=MAX_SHADOW), scale=1.5, shift=-1)
+    yield Feature("low", "The low below the close, in volatilities", low.clip(min=-MAX_SHADOW), scale=1.5, shift=1)
+    yield Feature("close_location", "The close's place between the low and the high", market.close_location, scale=1.5)
+    plain = market.returns.clip(-MAX_RETURN, MAX_RETURN)
+    yield Feature("return", "The plain return, in which price limits are set", plain, scale=15)
+
+
+def volume_features(market: Market) -> Features:
+    yield Feature("relative", "Log volume less its trailing mean", market.relative_volume, scale=1.5)
+
+
+def rank_features(market: Market) -> Features:
+    yield Feature("return", "The return's rank among the members", market.return_ranks)
+    location = market.relative(market.close_location)
+    yield Feature("close_location", "The close's place in its bar, relative", location, scale=1.5)
+    yield Feature("gap", "The overnight return, relative", market.relative(market.gap), scale=1.5)
+
+
+def volatility_features(market: Market) -> Features:
     def log_ratio(deviation: Array) -> Array:
-        return np.where(deviation > 0, np.log(np.maximum(deviation, 1e-4) / series.volatility), np.nan)
+        return np.where(deviation > 0, np.log(np.maximum(deviation, MIN_DEVIATION) / market.volatility), np.nan)
 
-    yield "level", 2 * np.log(series.volatility / 0.02)
-    yield "relative_level", 2 * series.relative(np.log(series.volatility))
+    returns, log_volatility = market.returns, np.log(market.volatility)
+    yield Feature("level", "Log volatility", np.log(market.volatility / TYPICAL_VOLATILITY), scale=2)
+    yield Feature("relative_level", "Log volatility, relative", market.relative(log_volatility), scale=2)
     for half_life in (3, 30, 100):
-        yield f"absolute_{half_life}", 3 * log_ratio(1.3 * decayed_mean(np.abs(series.returns), half_life))
+        ratio = log_ratio(DEVIATION_PER_ABSOLUTE * decayed_mean(np.abs(returns), half_life))
+        yield Feature(f"absolute_{half_life}", "The log of the mean absolute return over volatility", ratio, scale=3)
     for half_life in (1, 5, 40):
-        yield f"range_{half_life}", 3 * log_ratio(0.7 * decayed_mean(series.range, half_life))
+        ratio = log_ratio(DEVIATION_PER_RANGE * decayed_mean(market.range, half_life))
+        yield Feature(f"range_{half_life}", "The log of the mean high-low range over volatility", ratio, scale=3)
+    usual_volume = decayed_mean(market.log_volume, VOLUME_HALF_LIFE)
     for half_life in (3, 60):
-        trend = decayed_mean(series.log_volume, half_life) - decayed_mean(series.log_volume, 15)
-        yield f"volume_{half_life}", 3 * trend
-    yield "volume_noise", 3 * np.log(decayed_mean(np.abs(series.relative_volume), 30) + 0.1) + 2
-    yield "unchanged", 4 * np.sqrt(decayed_mean(np.where(np.isnan(series.returns), np.nan, series.returns == 0), 40))
-    yield "halted", 3 * np.sqrt(decayed_mean(np.isnan(series.returns).astype(float), 5))
-    steps = np.abs([series.returns, series.sound("log_high"), series.sound("log_low"), series.sound("log_open")])
-    smallest = np.where(steps > 1e-6, steps, np.inf).min(axis=0).clip(max=0.05)
-    yield "tick", -decayed_peak(-np.log(smallest), 20) - np.log(series.volatility) + 2
+        trend = decayed_mean(market.log_volume, half_life) - usual_volume
+        yield Feature(f"volume_{half_life}", "Mean log volume less its usual trailing mean", trend, scale=3)
+    noise = np.log(decayed_mean(np.abs(market.relative_volume), half_life=30) + MIN_VOLUME_NOISE)
+    yield Feature("volume_noise", "The log of how far volume usually is from its mean", noise, scale=3, shift=2)
+    unchanged = decayed_mean(np.where(np.isnan(returns), np.nan, returns == 0), half_life=40)
+    yield Feature("unchanged", "The root of the share of closes that were unchanged", np.sqrt(unchanged), scale=4)
+    halted = decayed_mean(np.isnan(returns).astype(float), half_life=5)
+    yield Feature("halted", "The root of the share of sessions without a return", np.sqrt(halted), scale=3)
+    moves = np.abs([returns, *map(market.column, ("log_high", "log_low", "log_open"))])
+    smallest = np.where(moves > SMALLEST_MOVE, moves, np.inf).min(axis=0).clip(max=MAX_TICK)
+    tick = -decayed_peak(-np.log(smallest), half_life=20) - log_volatility
+    yield Feature("tick", "The log of the smallest recent price step over volatility", tick, shift=2)
 
 
-def momentum_features(series: Series) -> Features:
+def momentum_features(market: Market) -> Features:
+    def in_volatilities(move: Array, sessions: int) -> Array:
+        scaled: Array = move / (market.volatility * np.sqrt(sessions))
+        return scaled
+
     for sessions in (3, 5, 10, 20, 60, 120, 250):
-        move = trailing_sum(series.returns, sessions) / (series.volatility * np.sqrt(sessions))
-        yield f"past_{sessions}", series.relative(np.clip(move, -4, 4))
-    level = np.nancumsum(series.returns, axis=0)
+        move = in_volatilities(trailing_sum(market.returns, sessions), sessions).clip(-CLIP, CLIP)
+        yield Feature(f"past_{sessions}", "The return over that many sessions, relative", market.relative(move))
+    level = np.nancumsum(market.returns, axis=0)
     for half_life in (5, 40):
-        unit = series.volatility * np.sqrt(half_life)
-        yield f"below_peak_{half_life}", series.relative(np.sqrt((decayed_peak(level, half_life) - level) / unit)) * 2
-        yield f"above_low_{half_life}", series.relative(np.sqrt((decayed_peak(-level, half_life) + level) / unit)) * 2
+        fall = market.relative(np.sqrt(in_volatilities(decayed_peak(level, half_life) - level, half_life)))
+        yield Feature(f"below_peak_{half_life}", "The root of the fall from a fading peak, relative", fall, scale=2)
+        rise = market.relative(np.sqrt(in_volatilities(decayed_peak(-level, half_life) + level, half_life)))
+        yield Feature(f"above_low_{half_life}", "The root of the rise from a fading low, relative", rise, scale=2)
     for half_life in (5, 60):
-        gaps = decayed_mean(series.relative(series.gap), half_life, prior_weight=half_life / 3)
-        yield f"gap_{half_life}", gaps * 2 * np.sqrt(half_life)
-    volume = np.exp(series.log_volume - decayed_mean(series.log_volume, 60))
+        gaps = _shrunk_mean(market.relative(market.gap), half_life)
+        yield Feature(f"gap_{half_life}", "The mean relative overnight return", gaps, scale=2 * np.sqrt(half_life))
+    volume = np.exp(market.log_volume - decayed_mean(market.log_volume, half_life=60))
     for half_life in (2, 10):
-        paid = decayed_mean(level * volume, half_life) / (decayed_mean(volume, half_life) + 1e-12)
-        distance = np.where(np.isnan(volume), np.nan, level - paid) / (series.volatility * np.sqrt(half_life))
-        yield f"above_average_paid_{half_life}", 1.5 * series.relative(np.clip(distance, -4, 4))
-    yield "skew", decayed_mean(series.residual**3, 30, prior_weight=10)
-    yield "on_volume", 4 * decayed_mean(series.residual * series.relative_volume, 10, prior_weight=3)
+        vwap = decayed_mean(level * volume, half_life) / (decayed_mean(volume, half_life) + MIN_VOLUME)
+        distance = in_volatilities(np.where(np.isnan(volume), np.nan, level - vwap), half_life)
+        above = market.relative(distance.clip(-CLIP, CLIP))
+        yield Feature(f"above_vwap_{half_life}", "The close above its volume-weighted mean, relative", above, scale=1.5)
+    yield Feature("skew", "The mean cubed residual", _shrunk_mean(market.residual**3, half_life=30))
+    on_volume = decayed_mean(market.residual * market.relative_volume, half_life=10, prior_weight=3)
+    yield Feature("on_volume", "The mean of the residual times relative volume", on_volume, scale=4)
 
 
-def habit_features(series: Series) -> Features:
-    """How each ticker has tended to follow its own last session and the market's, and what that implies today."""
-    causes = {
-        "return": series.residual,
-        "close_location": series.close_location,
-        "gap": series.gap,
-        "market": np.broadcast_to(series.market, series.scaled.shape),
+def autocorrelation_features(market: Market) -> Features:
+    predictors = {
+        "return": market.residual,
+        "close_location": market.close_location,
+        "gap": market.gap,
+        "market": np.broadcast_to(market.mean_return, market.scaled.shape),
     }
-    for name, cause in causes.items():
-        slope = 12 * series.relative(series.response(cause))
-        yield f"after_{name}", slope
-        yield f"implied_by_{name}", slope * cause
+    for name, today in predictors.items():
+        before = lag(today)
+        deviation = np.sqrt(decayed_mean(before**2, half_life=120) + MIN_VARIANCE)
+        slope = market.relative(_shrunk_mean(market.residual * before, half_life=120) / deviation)
+        yield Feature(f"after_{name}", "The residual's slope on the last session's value, relative", slope, scale=12)
+        yield Feature(f"implied_by_{name}", "That slope times today's value", slope * today, scale=12)
     for half_life in (5, 60):
-        location = decayed_mean(series.relative(series.close_location), half_life, prior_weight=half_life / 3)
-        yield f"close_location_{half_life}", location * 2 * np.sqrt(half_life)
-    ranks = day_ranks(series.of_members(series.returns))
-    yield "usual_rank", 15 * decayed_mean(ranks, 120, prior_weight=40)
-    yield "upper_shadow", 8 * decayed_mean(series.relative(series.sound("log_high") / series.volatility), 20)
+        place, scale = _shrunk_mean(market.relative(market.close_location), half_life), 2 * np.sqrt(half_life)
+        yield Feature(f"close_location_{half_life}", "The close's mean relative place in its bar", place, scale)
+    yield Feature("usual_rank", "The return's mean rank", _shrunk_mean(market.return_ranks, half_life=120), scale=15)
+    shadow = decayed_mean(market.relative(market.column("log_high") / market.volatility), half_life=20)
+    yield Feature("upper_shadow", "The mean relative height of the high above the close", shadow, scale=8)
 
 
-def market_features(series: Series) -> Features:
-    covariance = decayed_mean(series.residual * series.market, 60, prior_weight=20)
-    beta = 3 * covariance / (decayed_mean(series.market**2, 60) + 1e-3)
-    yield "beta", beta
-    yield "beta_move", beta * series.market
-    sizes = day_mean(series.of_members(np.abs(series.scaled)))
-    yield "agitation", np.broadcast_to(5 * (decayed_mean(sizes, 2) - 0.75), beta.shape)
+def market_features(market: Market) -> Features:
+    variance = decayed_mean(market.mean_return**2, half_life=60) + MIN_VARIANCE
+    beta = _shrunk_mean(market.residual * market.mean_return, half_life=60) / variance
+    yield Feature("beta", "The residual's slope on the market's return", beta, scale=3)
+    yield Feature("beta_move", "That slope times the market's return", beta * market.mean_return, scale=3)
+    size = decayed_mean(day_mean(market.of_members(np.abs(market.scaled))), half_life=2)
+    yield Feature("market_volatility", "The members' mean absolute return of late", size, scale=5, shift=-3.75)
+
+
+def season_features(market: Market) -> Features:
+    """Recurring events and the calendar. Results and record dates come at the same point of each quarter and year."""
+    dates, residual = market.panel.dates, np.nan_to_num(market.residual)
+    tomorrow = dates + pd.offsets.BDay()
+    size = np.abs(market.gap) + EVENT_RETURN_WEIGHT * np.abs(market.residual)
+    size += EVENT_VOLUME_WEIGHT * np.nan_to_num(market.relative_volume)
+    events = np.nan_to_num(np.maximum(market.relative(size) - EVENT_THRESHOLD, 0))
+    week_of_events = trailing_sum(events, sessions=5).clip(0)
+
+    def ago(values: Array, *spans: int) -> Array:
+        """The sum of the values on the dates that many days before the next session."""
+        rows = (dates.get_indexer(tomorrow - pd.Timedelta(days=days)) for days in spans)
+        return np.asarray(sum(np.where(row[:, None] >= 0, values[row], 0) for row in rows))
+
+    for name, days in (("quarter", QUARTER), ("year", YEAR)):
+        yield Feature(f"{name}_ago", "The event that long before the next session", ago(events, days), scale=0.5)
+        weeks, neighbours = ago(events, days - WEEK, days + WEEK), ago(events, days - 1, days + 1)
+        yield Feature(f"{name}_ago_other_week", "The events a week either side of that", weeks, scale=0.5)
+        yield Feature(f"{name}_ago_other_day", "The events a day either side of that", neighbours, scale=0.5)
+        ahead = ago(week_of_events, days - WEEK + 1)
+        yield Feature(f"{name}_ago_week_ahead", "The events of the week that began then", ahead, scale=0.25)
+    between = ago(events, 2 * QUARTER, 3 * QUARTER)
+    yield Feature("half_year_ago", "The events two and three quarters before the next session", between, scale=0.5)
+    for half_life in (10, 60):
+        latest = decayed_peak(events, half_life)
+        yield Feature(f"latest_event_{half_life}", "The largest recent event, fading", latest, scale=0.5)
+    anniversary = ago(residual, YEAR, YEAR + 1, YEAR + 2)
+    yield Feature("year_ago_return", "The residual of the three days a year before the next session", anniversary)
+    fortnight = ago(trailing_sum(residual, sessions=10), YEAR - WEEK)
+    yield Feature("year_ago_weeks", "The residual of the two weeks around then", fortnight, scale=1 / 3)
+
+    month_end = tomorrow + pd.offsets.MonthEnd(0) + pd.Timedelta(days=1)
+    is_last = np.busday_count(tomorrow.to_numpy("M8[D]"), month_end.to_numpy("M8[D]")) <= 1
+    is_first = tomorrow.day <= 2
+    yield Feature("is_monday", "Whether it is Monday", (dates.day_name() == "Monday")[:, None])
+    yield Feature("is_friday", "Whether it is Friday", (dates.day_name() == "Friday")[:, None])
+    yield Feature("is_before_month_end", "Whether the next session is its month's last", is_last[:, None])
+    yield Feature("is_before_month_start", "Whether the next session is its month's first", is_first[:, None])
+
+
+def _shrunk_mean(values: Array, half_life: float) -> Array:
+    """A trailing mean that is drawn toward zero, as by a third of a half-life of zeros, while it has little data."""
+    return decayed_mean(values, half_life, prior_weight=half_life / 3)

@@ -10,11 +10,8 @@ import pyarrow as pa
 from storage.errors import SettingsError
 from storage.schemas.fit import FEATURES
 from tasks.features import prices
-from tasks.features.clusters import cluster_features
-from tasks.features.peers import peer_features
-from tasks.features.prices import Features
-from tasks.features.seasons import season_features
-from tasks.features.series import Series
+from tasks.features.clusters import cluster_features, peer_features
+from tasks.features.market import Features, Market
 from tasks.features.text import text_features
 from tasks.grid import Array
 
@@ -24,7 +21,7 @@ MAX_CELLS = 5e8
 
 @dataclass(frozen=True)
 class Sources:
-    series: Series
+    market: Market
     screen: pd.DataFrame
     clusters: pd.DataFrame
     text: pa.Table
@@ -33,43 +30,44 @@ class Sources:
 
 # A model reads a window of the daily groups, and only the last session of the summaries.
 GROUPS: dict[str, tuple[str, Callable[[Sources], Features]]] = {
-    "return": ("daily", lambda s: prices.return_features(s.series)),
-    "bar": ("daily", lambda s: prices.bar_features(s.series)),
-    "volume": ("daily", lambda s: prices.volume_features(s.series)),
-    "ranks": ("daily", lambda s: prices.rank_features(s.series)),
-    "volatility": ("summary", lambda s: prices.volatility_features(s.series)),
-    "momentum": ("summary", lambda s: prices.momentum_features(s.series)),
-    "habits": ("summary", lambda s: prices.habit_features(s.series)),
-    "market": ("summary", lambda s: prices.market_features(s.series)),
-    "seasons": ("summary", lambda s: season_features(s.series)),
-    "peers": ("summary", lambda s: peer_features(s.series)),
-    "cluster": ("summary", lambda s: cluster_features(s.series.panel, s.screen, s.clusters)),
-    "text": ("daily", lambda s: text_features(s.series.panel, s.text, s.projection, is_market=False)),
-    "market_text": ("daily", lambda s: text_features(s.series.panel, s.text, s.projection, is_market=True)),
+    "return": ("daily", lambda s: prices.return_features(s.market)),
+    "bar": ("daily", lambda s: prices.bar_features(s.market)),
+    "volume": ("daily", lambda s: prices.volume_features(s.market)),
+    "ranks": ("daily", lambda s: prices.rank_features(s.market)),
+    "volatility": ("summary", lambda s: prices.volatility_features(s.market)),
+    "momentum": ("summary", lambda s: prices.momentum_features(s.market)),
+    "habits": ("summary", lambda s: prices.autocorrelation_features(s.market)),
+    "market": ("summary", lambda s: prices.market_features(s.market)),
+    "seasons": ("summary", lambda s: prices.season_features(s.market)),
+    "peers": ("summary", lambda s: peer_features(s.market)),
+    "cluster": ("summary", lambda s: cluster_features(s.market, s.screen, s.clusters)),
+    "text": ("daily", lambda s: text_features(s.market.panel, s.text, s.projection, is_market=False)),
+    "market_text": ("daily", lambda s: text_features(s.market.panel, s.text, s.projection, is_market=True)),
 }
 
 
 def feature_table(sources: Sources, groups: list[str], is_kept: Array, is_usable: Array, settled: Array) -> pa.Table:
     """A row for each cell of `is_kept`. A feature that is unknown is zero."""
-    series = sources.series
-    if np.prod(series.panel.shape, dtype=float) * len(sources.projection) > MAX_CELLS:
+    market = sources.market
+    if np.prod(market.panel.shape, dtype=float) * len(sources.projection) > MAX_CELLS:
         raise SettingsError(
             "The text vectors won't fit in memory: choose fewer tickers, or set features.text_dimensions=16."
         )
     tickers, days = np.nonzero(is_kept.T)
     cells = days * is_kept.shape[1] + tickers
     columns = {
-        "date": pa.array(series.panel.dates).take(days),
-        "ticker": pa.array(series.panel.tickers, pa.string()).take(tickers),
+        "date": pa.array(market.panel.dates).take(days),
+        "ticker": pa.array(market.panel.tickers, pa.string()).take(tickers),
         "is_usable": is_usable.take(cells),
-        "log_return": series.returns.take(cells).astype(np.float32),
+        "log_return": market.returns.take(cells).astype(np.float32),
         "settled_return": settled.take(cells).astype(np.float32),
-        "volatility": series.volatility.take(cells).astype(np.float32),
+        "volatility": market.volatility.take(cells).astype(np.float32),
     }
     table = pa.table(columns, FEATURES)
     for group, (kind, compute) in GROUPS.items():
-        for name, values in compute(sources) if group in groups else ():
-            column = values.astype(np.float32).take(cells).clip(-LIMIT, LIMIT)
+        for name, _, values, scale, shift in compute(sources) if group in groups else ():
+            column = np.broadcast_to(values * scale + shift, is_kept.shape).astype(np.float32).take(cells)
+            column = column.clip(-LIMIT, LIMIT)
             column[np.isnan(column)] = 0
             table = table.append_column(f"{kind}.{group}.{name}", pa.array(column.astype(np.float16)))
     return table

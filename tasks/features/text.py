@@ -5,10 +5,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tasks.features.prices import Features
+from tasks.features.market import Feature, Features
 from tasks.grid import Array, Grid
 
 MAX_PROJECTION_ROWS = 50_000
+BATCH_ROWS = 20_000
+# Whitening would blow up a component with less than this share of the first one's variance.
+MIN_VARIANCE_SHARE = 1e-3
 
 
 def fit_projection(text: pa.Table, dimensions: int) -> pd.DataFrame:
@@ -18,7 +21,7 @@ def fit_projection(text: pa.Table, dimensions: int) -> pd.DataFrame:
     covariance = (vectors - centre).T @ (vectors - centre) / len(vectors)
     if dimensions:
         variances, directions = np.linalg.eigh(covariance)
-        floor = 1e-3 * variances[-1] + 1e-12
+        floor = MIN_VARIANCE_SHARE * variances[-1] + 1e-12
         weights = (directions / np.sqrt(np.maximum(variances, floor))).T[::-1][:dimensions]
     else:
         weights = np.eye(len(centre)) / np.sqrt(np.diag(covariance).mean() + 1e-12)
@@ -30,11 +33,14 @@ def rows_about(text: pa.Table, is_market: bool) -> pa.Table:
 
 
 def text_features(panel: Grid, text: pa.Table, projection: pd.DataFrame, is_market: bool) -> Features:
-    """A session without text is all zeros, with `is_present` as its flag."""
+    """The text about each ticker, or about the whole market. A session without any is all zeros."""
     text = rows_about(text, is_market)
     weights = np.stack(projection["weights"].tolist())
     projected = np.concatenate(
-        [np.empty((0, len(weights))), *(_vectors(batch) @ weights.T for batch in text.to_batches(20_000) if len(batch))]
+        [
+            np.empty((0, len(weights))),
+            *(_vectors(batch) @ weights.T for batch in text.to_batches(BATCH_ROWS) if len(batch)),
+        ]
     )
     projected -= projection["offset"].to_numpy()
 
@@ -52,13 +58,14 @@ def text_features(panel: Grid, text: pa.Table, projection: pd.DataFrame, is_mark
     totals = total(counts)
 
     def pooled(values: Array) -> Array:
-        return np.broadcast_to(total(values * counts) / np.maximum(totals, 1), panel.shape)
+        means: Array = total(values * counts) / np.maximum(totals, 1)
+        return means
 
-    yield "is_present", pooled(np.ones(len(text)))
-    yield "count", np.broadcast_to(np.log1p(totals) / 2, panel.shape)
-    yield "sentiment", 2 * pooled(np.nan_to_num(text["sentiment"].to_numpy()))
+    yield Feature("is_present", "Whether the session has any text", pooled(np.ones(len(text))))
+    yield Feature("count", "The log of one plus the number of texts", np.log1p(totals), scale=0.5)
+    yield Feature("sentiment", "Their mean sentiment", pooled(np.nan_to_num(text["sentiment"].to_numpy())), scale=2)
     for number, component in enumerate(projected.T):
-        yield f"vector_{number}", pooled(component)
+        yield Feature(f"vector_{number}", "Each principal component of their mean vector", pooled(component))
 
 
 def _vectors(text: pa.Table | pa.RecordBatch) -> Array:

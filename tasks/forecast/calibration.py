@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from tasks.forecast.views import View
+from tasks.forecast.predictions import Predictions
 from tasks.grid import Array
 from tasks.quantiles import LEVELS, MEDIAN, NORMAL_QUANTILES
 from tasks.trailing import decayed_sum
@@ -16,7 +16,7 @@ LOG_FACTORS = np.linspace(-1.5, 1.5, 61)
 MAX_SQUARED_ERROR = 100
 
 
-def calibrate(validation: View, live: View, horizon: int) -> tuple[Array, Array]:
+def calibrate(validation: Predictions, live: Predictions, horizon: int) -> tuple[Array, Array]:
     """The live rows' quantiles and volatility. A row uses only errors whose target is on or before its session."""
     errors = _Errors(validation, live, horizon)
     quantiles = live.quantiles.astype(float)
@@ -48,7 +48,7 @@ def chance_of_rise(quantiles: Array) -> Array:
 class _Errors:
     """Errors on one timeline, validation and then live, each placed on the session that revealed it."""
 
-    def __init__(self, validation: View, live: View, horizon: int) -> None:
+    def __init__(self, validation: Predictions, live: Predictions, horizon: int) -> None:
         self.first_live = validation.sessions.max() + 1
         self.length = self.first_live + live.sessions.max() + 1
         known_on = np.concatenate([validation.sessions, self.first_live + live.sessions]) + horizon

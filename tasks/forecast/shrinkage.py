@@ -1,11 +1,11 @@
-"""Shrinks the expected return and the median toward no view, by how well they did on validation."""
+"""Shrinks the expected return and the median toward zero, by how well they did on validation."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from tasks.forecast.calibration import normal_deviation
-from tasks.forecast.views import View
+from tasks.forecast.predictions import Predictions
 from tasks.grid import Array
 from tasks.quantiles import LEVELS, MEDIAN, pinball
 
@@ -14,21 +14,21 @@ MIN_T_STATISTIC = 1.5
 MEDIAN_SHARES = np.linspace(0, 1, 5)
 
 
-def shrunk_mean(validation: View, live: View, horizon: int) -> Array:
-    """The day's common move and each ticker's difference from it are judged apart: the first has far less evidence."""
+def shrunk_mean(validation: Predictions, live: Predictions, horizon: int) -> Array:
+    """The expected return. The day's common move is shrunk apart from the rest, since it has far less evidence."""
     mean = np.zeros(len(live.sessions))
     for seen, part in zip(_parts(validation), _parts(live), strict=True):
         mean += _trusted_share(validation, seen, horizon) * part
     return mean
 
 
-def with_shrunk_medians(validation: View, live: View) -> tuple[View, View]:
+def with_shrunk_medians(validation: Predictions, live: Predictions) -> tuple[Predictions, Predictions]:
     """Keep the share of each ticker's distance from the day's mean median that gave validation the least loss."""
 
-    def shifted(view: View, share: float) -> View:
-        median, outputs = view.quantiles[:, MEDIAN], view.outputs.copy()
-        outputs[:, : len(LEVELS)] -= ((1 - share) * (median - view.day_mean(median)))[:, None]
-        return replace(view, outputs=outputs)
+    def shifted(rows: Predictions, share: float) -> Predictions:
+        median, outputs = rows.quantiles[:, MEDIAN], rows.outputs.copy()
+        outputs[:, : len(LEVELS)] -= ((1 - share) * (median - rows.day_mean(median)))[:, None]
+        return replace(rows, outputs=outputs)
 
     def loss(share: float) -> float:
         return float(np.nansum(pinball(validation.realized[:, None] - shifted(validation, share).quantiles)))
@@ -37,14 +37,14 @@ def with_shrunk_medians(validation: View, live: View) -> tuple[View, View]:
     return shifted(validation, best), shifted(live, best)
 
 
-def _parts(view: View) -> tuple[Array, Array]:
-    """The common move is in proportion to each ticker's range, or it would push a quiet one's mean to its edge."""
-    deviation = normal_deviation(view.quantiles)
-    common = deviation * view.day_mean(view.mean / deviation)
-    return common, view.mean - common
+def _parts(rows: Predictions) -> tuple[Array, Array]:
+    """The mean's common part and the rest. The first scales with a ticker's range, or it would swamp a quiet one."""
+    deviation = normal_deviation(rows.quantiles)
+    common = deviation * rows.day_mean(rows.mean / deviation)
+    return common, rows.mean - common
 
 
-def _trusted_share(validation: View, predicted: Array, horizon: int) -> float:
+def _trusted_share(validation: Predictions, predicted: Array, horizon: int) -> float:
     predicted = np.where(np.isnan(validation.realized), 0, predicted)
     products = validation.day_totals(predicted * np.nan_to_num(validation.realized))
     # A day's rows move together, and overlapping horizons repeat each other.

@@ -1,26 +1,42 @@
+"""The forecast stage: from the models' raw outputs to calibrated rows."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import safetensors.numpy
 
 from storage.cache import Outputs
-from storage.schemas.forecasts import FORECASTS
+from storage.schemas.fit import OUTPUT_NAMES
+from storage.schemas.forecasts import ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import sessions_after
+from tasks.forecast.calibration import calibrate, chance_of_rise, normal_deviation
+from tasks.forecast.predictions import Predictions, average
+from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
+from tasks.grid import Array
 from tasks.stage import stage
-from tasks.train.dataset import load_dataset
-from tasks.train.task import ModelSpec
+from tasks.train.dataset import Dataset, load_dataset
+from tasks.train.task import WEIGHTS, ModelSpec, make_model
+
+Columns = dict[str, Array]
+Trained = list[tuple[ModelSpec, Refs]]
 
 
 @stage("forecast", libraries=("torch",))
 def forecast(
     features: Ref,
     quotes: Ref,
-    models: list[tuple[ModelSpec, Refs]],
+    models: Trained,
     sessions: Ref,
     horizons: list[int],
     cutoff: pd.Timestamp,
     first: pd.Timestamp,
 ) -> Outputs:
     """Calibrated forecasts of the ensemble, its members and the baselines, from `first` to the features' end."""
-    from tasks.forecast.forecaster import Forecaster
 
     if not quotes.rows:
         return {"forecasts": FORECASTS.empty_table()}
@@ -32,3 +48,90 @@ def forecast(
         for name, horizon, columns in forecaster.columns(models)
     )
     return {"forecasts": tables}
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """Runs a fit's models over the sessions after its cutoff."""
+
+    data: Dataset
+    # The usable rows, by date and then ticker, with what the table says of each: QUOTES.
+    quotes: pa.Table
+
+    def columns(self, models: Trained) -> Iterator[tuple[str, int, Columns]]:
+        """Each model's numbers for each horizon: the members, their ensemble, then the baselines."""
+        cells = self.data.cells()
+        sessions = cells % len(self.data.dates)
+        sessions -= sessions[0]
+        # Returns as they were known on their own day, so that a backtest calibrates as each night did.
+        realized = self.data.outcomes(self.data.log_returns)[cells]
+
+        def predict(model: tuple[ModelSpec, Refs]) -> list[Predictions]:
+            spec, fit = model
+            weights = safetensors.numpy.load_file(fit[WEIGHTS].path)
+            outputs = make_model(spec.name, spec.settings).predict(weights, self.data, cells)
+            return [
+                Predictions(sessions, outputs[:, column], realized[:, column]) for column in range(realized.shape[1])
+            ]
+
+        members = [model for model in models if model[0].is_member]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            live = list(pool.map(predict, members))
+        for column, horizon in enumerate(self.data.horizons):
+            pairs = {
+                spec.name: (_on_validation(fit, horizon), member[column])
+                for (spec, fit), member in zip(members, live, strict=True)
+            }
+            pairs[ENSEMBLE] = average([pair[0] for pair in pairs.values()]), average([rows[column] for rows in live])
+            for name, pair in pairs.items():
+                yield name, horizon, calibrated_columns(*pair, horizon)
+        for baseline in (model for model in models if not model[0].is_member):
+            for horizon, rows in zip(self.data.horizons, predict(baseline), strict=True):
+                yield baseline[0].name, horizon, baseline_columns(rows)
+
+    def table(self, name: str, horizon: int, columns: Columns, targets: Array, cutoff: pd.Timestamp) -> pa.Table:
+        """The rows of FORECASTS for the last `len(targets)` quotes."""
+        first = len(self.quotes) - len(targets)
+        quotes, numbers = self.quotes.slice(first), {key: values[first:] for key, values in columns.items()}
+        numbers["predicted_close"] = quotes["close"].to_numpy() * np.exp(numbers["expected_return"].astype(float))
+        constants = {"horizon": horizon, "model": name, "trained_through": cutoff}
+        arrays = {
+            "as_of": quotes["date"],
+            "target_date": pa.array(targets),
+            **{key: quotes[key] for key in ("ticker", "close", "cluster", "is_outlier")},
+            **{
+                key: pa.repeat(pa.scalar(value, FORECASTS.field(key).type), len(quotes))
+                for key, value in constants.items()
+            },
+            **{key: pa.array(values, from_pandas=True) for key, values in numbers.items()},
+        }
+        return pa.table([arrays[field.name].cast(field.type) for field in FORECASTS], schema=FORECASTS)
+
+
+def _on_validation(fit: Refs, horizon: int) -> Predictions:
+    rows = fit["validation"].read(["date", "realized", *OUTPUT_NAMES], [("horizon", "==", horizon)])
+    return Predictions(rows["date"].factorize()[0], rows[list(OUTPUT_NAMES)].to_numpy(), rows["realized"].to_numpy())
+
+
+def calibrated_columns(validation: Predictions, live: Predictions, horizon: int) -> Columns:
+    """A member's or the ensemble's numbers in a forecast row."""
+    quantiles, volatility = calibrate(*with_shrunk_medians(validation, live), horizon)
+    mean = shrunk_mean(validation, live, horizon)
+    is_ranked = live.has_ranks() & validation.has_ranks().any()
+    return {
+        "expected_return": mean,
+        "volatility": volatility,
+        "prob_up": chance_of_rise(quantiles),
+        **dict(zip(QUANTILES, quantiles.T, strict=True)),
+        "score": np.where(is_ranked, live.score, mean),
+    }
+
+
+def baseline_columns(live: Predictions) -> Columns:
+    return {
+        "expected_return": live.mean,
+        "volatility": normal_deviation(live.quantiles),
+        "prob_up": np.full(len(live.sessions), np.nan),
+        **dict(zip(QUANTILES, live.quantiles.T, strict=True)),
+        "score": live.score,
+    }

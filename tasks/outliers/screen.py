@@ -36,7 +36,7 @@ def screen_outliers(history: Grid, settings: OutlierSettings) -> pd.DataFrame:
 
 
 def zscores(panel: Grid, screen: pd.DataFrame) -> Array:
-    """Sessions by tickers, over any span that includes the screen's cutoff."""
+    """The standardised prices, sessions by tickers, over any span that includes the screen's cutoff."""
     scale = screen.set_index("ticker").reindex(panel.tickers)
     levels = np.nancumsum(panel.values("log_return"), axis=0)
     at_cutoff = levels[panel.dates.searchsorted(screen["cutoff"].iloc[0], side="right") - 1]
@@ -45,7 +45,7 @@ def zscores(panel: Grid, screen: pd.DataFrame) -> Array:
 
 
 def has_crossed(z: Array, panel: Grid, screen: pd.DataFrame) -> Array:
-    """True throughout for the fit's outliers, and for others from the session on which they cross."""
+    """Whether each is an outlier: throughout for the fit's, and for others from the session on which they cross."""
     is_later = (panel.dates > screen["cutoff"].iloc[0])[:, None]
     crossed: Array = np.logical_or.accumulate((np.abs(z) > screen["threshold"].iloc[0]) & is_later, axis=0)
     return crossed | panel.tickers.isin(outliers_of(screen))

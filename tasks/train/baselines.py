@@ -3,7 +3,7 @@
 import numpy as np
 
 from storage.schemas.fit import OUTPUT_NAMES
-from tasks.features.series import CLIP
+from tasks.features.market import CLIP
 from tasks.grid import Array
 from tasks.quantiles import NORMAL_QUANTILES
 from tasks.trailing import trailing_sum
@@ -83,6 +83,8 @@ class Har:
     SPANS = (1, 5, 22, 60)
     # In variances. Least squares on squared returns would otherwise fit a few crashes.
     LABEL_CLIP = 50
+    # A price that stood still for a quarter would otherwise get a range of zero.
+    MIN_SHARE_OF_EWMA = 0.1
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
         from scipy.optimize import nnls
@@ -94,7 +96,9 @@ class Har:
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         variance = self._inputs(data, cells) @ weights["slopes"] * data.horizons
-        return outputs_of(data, cells, deviation=np.maximum(np.sqrt(variance), 0.1 * data.units(cells)))
+        return outputs_of(
+            data, cells, deviation=np.maximum(np.sqrt(variance), self.MIN_SHARE_OF_EWMA * data.units(cells))
+        )
 
     def _inputs(self, data: Dataset, cells: Array) -> Array:
         squares = data.by_session(data.log_returns).astype(float) ** 2
@@ -106,3 +110,57 @@ def _sample(data: Dataset, seed: int) -> Array:
     """Rows with every label. Nothing is chosen on validation, so these models fit on all of the history."""
     cells = np.flatnonzero(~np.isnan(data.labels).any(axis=1))
     return np.sort(np.random.default_rng(seed).permutation(cells)[:MAX_ROWS])
+
+
+MIN_RETURNS_PER_TERM = 20
+# The filter sees 60 sessions before the first forecast, so it must forget its start within them.
+MAX_MA_ROOT = 0.9
+
+
+class Arma:
+    """An ARMA(p, q) model of each ticker's returns. Its weights are the mean, the AR terms and the MA terms.
+
+    A ticker that the fit didn't see has zeros.
+    """
+
+    def __init__(self, ar_order: int, ma_order: int) -> None:
+        self.p, self.q = ar_order, ma_order
+
+    def fit(self, data: Dataset, seed: int) -> Fitted:
+        returns = data.by_session(data.log_returns)[: data.split.validation_start].T.astype(float)
+        series = {ticker: row[~np.isnan(row)] for ticker, row in zip(data.tickers, returns, strict=True)}
+        enough = MIN_RETURNS_PER_TERM * (self.p + self.q + 1)
+        usable = {ticker: row for ticker, row in series.items() if len(row) >= enough and row.std() > 0}
+        return Fitted({ticker: self._estimate(row) for ticker, row in usable.items()})
+
+    def _estimate(self, returns: Array) -> Array:
+        from statsmodels.tsa.arima.estimators.hannan_rissanen import hannan_rissanen
+        from statsmodels.tsa.arima.estimators.yule_walker import yule_walker
+
+        if self.q:
+            terms = hannan_rissanen(returns, self.p, self.q, unbiased=False)[0]
+            if terms.is_stationary and np.abs(np.roots([1, *terms.ma_params])).max() < MAX_MA_ROOT:
+                return np.array([returns.mean(), *terms.ar_params, *terms.ma_params])
+        # Yule-Walker is always stationary, so it also stands in where the ARMA estimate is unstable.
+        return np.array([returns.mean(), *yule_walker(returns, self.p)[0].ar_params, *[0] * self.q])
+
+    def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
+        returns = data.by_session(data.log_returns).T.astype(float)
+        blank = np.zeros(1 + self.p + self.q)
+        paths = [
+            self._paths(weights.get(name, blank), row, data.horizons)
+            for name, row in zip(data.tickers, returns, strict=True)
+        ]
+        mean = np.concatenate(paths)[cells]
+        return outputs_of(data, cells, mean=mean, score=mean, deviation=data.units(cells))
+
+    def _paths(self, terms: Array, returns: Array, horizons: tuple[int, ...]) -> Array:
+        """Sessions by horizons: the expected sum of the returns ahead."""
+        from scipy.signal import lfilter
+
+        mean, ar, ma = terms[0], np.r_[1, -terms[1 : 1 + self.p]], np.r_[1, terms[1 + self.p :]]
+        shocks = lfilter(ar, ma, np.nan_to_num(returns - mean))
+        response = lfilter(ma, ar, np.eye(1, len(returns) + max(horizons))[0]).cumsum()
+        ahead = [response[horizon : horizon + len(returns)] - response[: len(returns)] for horizon in horizons]
+        sums = np.column_stack([np.convolve(shocks, kernel)[: len(returns)] for kernel in ahead])
+        return sums + mean * np.array(horizons)

@@ -21,13 +21,14 @@ from tasks.trailing import day_ranks
 NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7
 TICKERS_PER_FACTOR = 40
+READ_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Every array has a row for each cell, ticker by ticker: cell = ticker * sessions + session.
+    """Features and returns. Every array has a row for each cell, ticker by ticker.
 
-    So the cells before a given one are that ticker's earlier sessions.
+    cell = ticker * sessions + session, so the cells before a given one are that ticker's earlier sessions.
     """
 
     dates: pd.DatetimeIndex
@@ -79,7 +80,7 @@ class Dataset:
 
     def label_ranks(self, training_end: int) -> Array:
         def rank(labels: Array) -> Array:
-            return _quieten(day_ranks(self.by_session(labels)).astype(np.float32), training_end).T.ravel()
+            return remove_common_factors(day_ranks(self.by_session(labels)).astype(np.float32), training_end).T.ravel()
 
         return self._once(training_end, lambda: np.column_stack([*map(rank, self.labels.T)]))
 
@@ -88,14 +89,14 @@ class Dataset:
         return kept
 
     def _once(self, key: object, derive: Callable[[], Array]) -> Array:
-        """Or each of the models that train at the same time would make its own."""
+        """A derived array, computed once for all the models that train at the same time."""
         with self._deriving:
             if key not in self._derived:
                 self._derived[key] = derive()
             return self._derived[key]
 
 
-def _quieten(ranks: Array, training_end: int) -> Array:
+def remove_common_factors(ranks: Array, training_end: int) -> Array:
     """Damp the sector and style moves in the training labels: they are most of the noise, and are shared by a day."""
     factors = min(NOISE_FACTORS, ranks.shape[1] // TICKERS_PER_FACTOR)
     if factors:
@@ -110,7 +111,7 @@ _loaded: WeakValueDictionary[tuple[str, tuple[int, ...]], Dataset] = WeakValueDi
 
 
 def load_dataset(features: Ref, horizons: list[int]) -> Dataset:
-    """Models that train at the same time share one copy."""
+    """The table as a Dataset. Models that train at the same time share one copy."""
     with _loading:
         key = (features.digest, tuple(horizons))
         dataset = _loaded[key] = _loaded.get(key) or _read(features, tuple(horizons))
@@ -125,7 +126,7 @@ def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
         names = [name for name in columns if name.startswith(kind)]
         with pq.ParquetFile(features.path) as file:
             values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
-            for batch in file.iter_batches(8192, columns=names) if names else ():
+            for batch in file.iter_batches(READ_ROWS, columns=names) if names else ():
                 values[cells[start : start + len(batch)]] = np.stack([column.to_numpy() for column in batch]).T
                 start += len(batch)
         return values

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from tasks.quantiles import LEVELS, pinball
-from tasks.train.batches import gather
 from tasks.train.dataset import Dataset
 
 # In volatilities. A few huge moves would otherwise decide the mean.
@@ -16,8 +15,9 @@ NEARBY_SESSIONS = 5
 
 
 class Loss:
-    """However many rows there are, there are only about a thousand days, and a network soon learns each by heart.
+    """A weighted sum of the pinball loss and the squared errors of the mean and the rank.
 
+    However many rows there are, there are only about a thousand days, and a network soon learns each by heart.
     So in training, the market's part of a label is swapped for a nearby day's, with a random sign. That keeps the
     spread that the quantiles must cover, and leaves nothing to gain from knowing the date.
     """
@@ -57,3 +57,8 @@ class Loss:
         draws = torch.randint(4 * NEARBY_SESSIONS + 2, days.shape, generator=generator, device=days.device)
         nearby = (days + draws // 2 - NEARBY_SESSIONS).clamp(0, self.training_end - 1)
         return gather(self.market, nearby) * (draws % 2 * 2 - 1)[:, None]
+
+
+def gather(values: Tensor, cells: Tensor) -> Tensor:
+    """`values[cells]`, by a kernel that is faster on a CPU."""
+    return values.index_select(0, cells.flatten()).unflatten(0, cells.shape)

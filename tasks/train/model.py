@@ -11,6 +11,8 @@ Weights = dict[str, Array]
 
 @dataclass
 class Fitted:
+    """What a fit leaves."""
+
     weights: Weights
     # Step, training loss and validation loss.
     curve: list[tuple[int, float, float]] = field(default_factory=list)
@@ -22,4 +24,4 @@ class Model(Protocol):
     def fit(self, data: Dataset, seed: int) -> Fitted: ...
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
-        """Cells by horizons by OUTPUT_NAMES, in log returns but for the score. NaN where it has no view."""
+        """Cells by horizons by OUTPUT_NAMES, in log returns but for the score. NaN where it gives none."""

@@ -13,6 +13,8 @@ from tasks.train.settings import NetworkSettings
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 # Where training starts: the distances between neighbouring quantiles of a daily return, in volatilities.
 STARTING_GAPS = (0.4, 0.6, 0.55, 0.55, 0.6, 0.4)
+# Keeps a diverging step from overflowing.
+MAX_LOG_GAP = 4
 
 
 class Dropout(nn.Module):
@@ -90,6 +92,8 @@ ARCHITECTURES: dict[str, Callable[[int, NetworkSettings], Reader]] = {
 
 
 class Network(nn.Module):
+    """A reader, and a head that joins its output to the summary features."""
+
     gaps: Tensor
 
     def __init__(self, architecture: str, daily: int, summary: int, horizons: int, settings: NetworkSettings) -> None:
@@ -128,4 +132,4 @@ class Network(nn.Module):
         # bf16 has too few digits for a quantile.
         with torch.autocast("cpu", enabled=False):
             log_gaps, median, rest = raw.float().split([len(STARTING_GAPS), 1, 2], dim=2)
-            return torch.cat([median + log_gaps.clamp(max=4).exp() @ self.gaps, rest], dim=2)
+            return torch.cat([median + log_gaps.clamp(max=MAX_LOG_GAP).exp() @ self.gaps, rest], dim=2)

@@ -1,3 +1,5 @@
+"""The train stage: fits one model, and records its outputs on validation."""
+
 import threading
 import zlib
 from dataclasses import dataclass
@@ -13,10 +15,18 @@ from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
 from storage.tables import Ref
 from tasks.settings import Settings
 from tasks.stage import stage
-from tasks.train.catalogue import make_model
+from tasks.train import baselines
 from tasks.train.dataset import Dataset, load_dataset
 from tasks.train.model import Fitted, Model
+from tasks.train.settings import ArmaSettings, NetworkSettings
 
+SIMPLE: dict[str, Model] = {
+    "zero": baselines.Zero(),
+    "reversal": baselines.Reversal(),
+    "ridge": baselines.Ridge(),
+    "ewma": baselines.Ewma(),
+    "har": baselines.Har(),
+}
 WEIGHTS = "weights.safetensors"
 MIN_TRAINING_ROWS = 50
 # Enough tickers to calibrate on. More would make every night read more, and learn nothing.
@@ -28,6 +38,8 @@ _cores = threading.Semaphore(cpu_count())
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A model to fit: a member of the ensemble, or a baseline."""
+
     name: str
     settings: Settings
     is_member: bool
@@ -35,6 +47,17 @@ class ModelSpec:
     @property
     def digest(self) -> str:
         return f"{self.name} {self.settings.model_dump_json()} {self.is_member}"
+
+
+def make_model(name: str, settings: Settings) -> Model:
+    """The model of that name. torch loads only for a network."""
+    if isinstance(settings, NetworkSettings):
+        from tasks.train.trainer import NeuralModel
+
+        return NeuralModel(name, settings)
+    if isinstance(settings, ArmaSettings):
+        return baselines.Arma(settings.ar_order, settings.ma_order if name == "arma" else 0)
+    return SIMPLE[name]
 
 
 @stage("train", libraries=("torch", "statsmodels"))

@@ -1,38 +1,144 @@
-"""How every architecture is fitted, and how it predicts."""
+"""The one training loop, by which every architecture is fitted and predicts."""
 
+import copy
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from storage.errors import SettingsError
 from tasks.grid import Array
-from tasks.hardware import choose_device
+from tasks.hardware import choose_device, onednn_dtypes
 from tasks.progress import Advance, progress
-from tasks.train.batches import Windows
 from tasks.train.dataset import Dataset
-from tasks.train.learner import Learner, load_weights, outputs_for
-from tasks.train.loss import Loss
+from tasks.train.loss import Loss, gather
 from tasks.train.model import Fitted, Weights
 from tasks.train.networks import Network
 from tasks.train.settings import NetworkSettings
 
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "rmsprop": torch.optim.RMSprop,
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
+MIN_STEPS = 120
+PREDICTION_BATCH = 2048
+# A small history is cut into at least this many batches.
+MIN_BATCHES = 4
+MAX_GRADIENT_NORM = 1.0
+# The running average weights each step by about its number to this power, so it soon forgets the random start.
+AVERAGING_POWER = 3
+# How often validation is checked, and how many checks without a gain stop the training.
 CHECKS = 12
 PATIENCE = 4
-WARM_UP_SHARE = 0.05
 MAX_VALIDATION_ROWS = 60_000
-# Catching up: its steps and its learning rate as shares of the training's.
-CATCH_UP_SHARE = 0.5
-CATCH_UP_RATE = 0.5
+WARM_UP_SHARE = 0.05
+FINAL_RATE = 0.1
+# Fine-tuning's steps and learning rate, as shares of the training's.
+FINE_TUNING_SHARE = 0.5
+FINE_TUNING_RATE = 0.5
+
+
+class Windows:
+    """The dataset on the training device. Windows are gathered from it for each batch, never stored."""
+
+    def __init__(self, data: Dataset, window: int, device: torch.device) -> None:
+        self.sessions = len(data.dates)
+        # A network needs something to read, even if only summaries were chosen.
+        daily = data.daily if data.daily.shape[1] else np.zeros((len(data.daily), 1), np.float16)
+        self.daily = torch.from_numpy(daily).to(device)
+        self.summary = torch.from_numpy(data.summary).to(device)
+        self.offsets = torch.arange(1 - window, 1, device=device)
+
+    def cells_in(self, ends: Tensor) -> Tensor:
+        """Each window's cells. One that would begin before the first session repeats it, not another ticker."""
+        return torch.maximum(ends[:, None] + self.offsets, (ends - ends % self.sessions)[:, None])
+
+    def inputs(self, cells: Tensor, scored: int = 1, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+        """The windows, and the summaries of their last `scored` sessions."""
+        return gather(self.daily, cells).to(dtype), gather(self.summary, cells[:, -scored:]).to(dtype)
+
+
+class Learner:
+    """A network in training, and the running average of its weights, which forecasts better than any one step's."""
+
+    def __init__(self, network: Network, windows: Windows, settings: NetworkSettings, seed: int) -> None:
+        self.network, self.windows, self.settings, self.device = network, windows, settings, windows.daily.device
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.generator = torch.Generator(self.device).manual_seed(seed)
+        network.reset(self.generator)
+        self.optimizer = OPTIMIZERS[settings.optimizer](network.parameters(), weight_decay=settings.weight_decay)
+        self.scored_sessions = settings.window if settings.many_to_many and network.reader.is_causal else 1
+        self.steps_done = 0
+        has_bf16 = self.device.type == "cpu" and torch.bfloat16 in onednn_dtypes()
+        self.dtype = torch.bfloat16 if has_bf16 and settings.precision == "auto" else torch.float32
+
+    def steps_for(self, rows: int) -> int:
+        passes = self.settings.epochs * rows // (self._batch(rows) * self.scored_sessions)
+        return min(self.settings.steps, max(passes, MIN_STEPS))
+
+    def _batch(self, rows: int) -> int:
+        return max(min(self.settings.batch_size, rows // MIN_BATCHES) // self.scored_sessions, 1)
+
+    def learn(self, loss: Loss, cells: Tensor, rates: list[float]) -> float:
+        """Take a step for each of `rates`, which are shares of the learning rate, and give the mean loss."""
+        parameters, averaged = list[Tensor](self.network.parameters()), list[Tensor](self.average.parameters())
+        scored, total = self.scored_sessions, torch.zeros((), device=self.device)
+        draws = torch.randint(
+            len(cells), (len(rates), self._batch(len(cells))), generator=self.generator, device=self.device
+        )
+        for rate, ends in zip(rates, cells[draws], strict=True):
+            batch = self.windows.cells_in(ends)
+            outputs = self.outputs(*self.windows.inputs(batch, scored, self.dtype))
+            value = loss(outputs, batch[:, -scored:].flatten(), self.generator)
+            self.optimizer.zero_grad()
+            value.backward()
+            torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
+            self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * rate
+            self.optimizer.step()
+            self.steps_done += 1
+            with torch.no_grad():
+                share = (AVERAGING_POWER + 1) / (self.steps_done + AVERAGING_POWER)
+                torch._foreach_lerp_(averaged, parameters, max(1 / len(rates), share))
+                total += value
+        return total.item() / len(rates)
+
+    def outputs(self, windows: Tensor, summaries: Tensor) -> Tensor:
+        # All threads share autocast's cache, so with it, one model's rounding would depend on another's timing.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16, cache_enabled=False):
+            outputs: Tensor = self.network(windows, summaries)
+        return outputs
+
+    def weights(self) -> Weights:
+        return {name: values.cpu().numpy().copy() for name, values in self.average.state_dict().items()}
+
+    def restart_from(self, weights: Weights) -> None:
+        load_weights(self.network, weights)
+        self.steps_done = 0
+
+
+def load_weights(network: Network, weights: Weights) -> None:
+    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+
+
+@torch.no_grad()
+def outputs_for(network: Network, windows: Windows, cells: Tensor) -> Tensor:
+    return torch.cat([network(*windows.inputs(windows.cells_in(ends))) for ends in cells.split(PREDICTION_BATCH)])
 
 
 class NeuralModel:
+    """Any architecture as a Model."""
+
     def __init__(self, architecture: str, settings: NetworkSettings) -> None:
         self.architecture, self.settings = architecture, settings
         self.device = choose_device(settings.device, "train.device", ("cuda",))
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
-        """Train up to the validation span, stop where that is forecast best, then catch up on it if it pays."""
+        """Train up to the validation span, stop where that is forecast best, and fine-tune on all the data."""
         device = self.device
         windows = Windows(data, self.settings.window, device)
         learner = Learner(self._network(data, windows).to(device), windows, self.settings, seed)
@@ -46,11 +152,11 @@ class NeuralModel:
             fitted, best_step = self._stop_early(learner, loss, training, checked, steps, advance)
 
         if best_step <= steps / 2:
-            # It had already begun to learn noise, so more steps would only add to that.
+            # Validation stopped improving early, so more steps would only learn noise.
             return fitted
         learner.restart_from(fitted.weights)
-        cells, steps = data.labelled(data.cells()), math.ceil(CATCH_UP_SHARE * best_step)
-        rates = [CATCH_UP_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
+        cells, steps = data.labelled(data.cells()), math.ceil(FINE_TUNING_SHARE * best_step)
+        rates = [FINE_TUNING_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
         learner.learn(Loss(data, len(data.dates), device), torch.from_numpy(cells).to(device), rates)
         return Fitted(learner.weights(), fitted.curve, held_out_weights=fitted.weights)
 
@@ -90,4 +196,6 @@ class NeuralModel:
 
 
 def _schedule(share_done: float) -> float:
-    return min(share_done / WARM_UP_SHARE, 0.55 + 0.45 * math.cos(math.pi * share_done))
+    """The share of the peak learning rate: a linear warm-up, then a cosine decay."""
+    cosine = (1 + FINAL_RATE) / 2 + (1 - FINAL_RATE) / 2 * math.cos(math.pi * share_done)
+    return min(share_done / WARM_UP_SHARE, cosine)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from tasks.cluster import kmeans, warping
+from tasks.cluster import kmeans
 from tasks.cluster.kmeans import FastTimeSeriesKMeans, TimeSeriesKMeans
+from tasks.dtw import warping
 from tasks.progress import watched_by
 
 pytestmark = pytest.mark.filterwarnings("error")

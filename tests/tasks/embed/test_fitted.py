@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from tasks.embed.cbow import Cbow
-from tasks.embed.fitted import fit_weights, load_fitted
+from tasks.embed.fitted import Cbow, fit_weights, load_fitted
 from tests.tasks.embed.conftest import news_frame, random_texts
 from tests.tasks.embed.planted import explained_share, planted_headlines
 

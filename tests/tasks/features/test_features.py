@@ -6,8 +6,8 @@ import pytest
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
 from tasks import trailing
+from tasks.features.market import Market
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
-from tasks.features.series import Series
 from tasks.features.table import GROUPS, Sources, feature_table
 from tasks.features.text import fit_projection, text_features
 from tasks.grid import Grid
@@ -41,7 +41,7 @@ def test_volatility_is_riskmetrics(cache):
 def test_no_feature_changes_when_later_sessions_are_added(sessions):
     def table(returns):
         grid = Grid.of(pa.Table.from_pandas(panel_of(returns)))
-        sources = Sources(Series(grid, np.ones(grid.shape, bool)), *[pd.DataFrame()] * 2, None, pd.DataFrame())
+        sources = Sources(Market(grid, np.ones(grid.shape, bool)), *[pd.DataFrame()] * 2, None, pd.DataFrame())
         return feature_table(sources, PRICE_GROUPS, grid.has_row(), grid.has_row(), np.zeros(grid.shape)).to_pandas()
 
     returns = gappy(450, 30)
@@ -85,7 +85,11 @@ def test_text_of_a_day_without_trading_waits_for_the_next_session():
         "vector": [[1.0, 0.0], [0.0, 1.0], [2.0, 2.0]],
     }
     text, grid = conform(pd.DataFrame(rows), DAILY_TEXT), Grid.of(pa.Table.from_pandas(panel_of(returns)))
-    features = dict(text_features(grid, text, fit_projection(text, 0), is_market=False))
+
+    def values(is_market):
+        return {each.name: each.values for each in text_features(grid, text, fit_projection(text, 0), is_market)}
+
+    features = values(is_market=False)
     assert features["is_present"].tolist() == [[0, 0], [0, 0], [0, 1], [0, 0]]
-    assert features["sentiment"][2, 1] == pytest.approx(2 * 0.25)
-    assert dict(text_features(grid, text, fit_projection(text, 0), is_market=True))["sentiment"][2].tolist() == [-2, -2]
+    assert features["sentiment"][2, 1] == pytest.approx(0.25)
+    assert values(is_market=True)["sentiment"][2].tolist() == [-1]

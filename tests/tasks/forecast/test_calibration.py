@@ -5,34 +5,36 @@ import pytest
 from scipy.stats import norm
 
 from tasks.forecast.calibration import calibrate, chance_of_rise
+from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
-from tasks.forecast.views import View
 from tasks.quantiles import LEVELS
 
 
-def view(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, tickers=100):
+def predictions(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, tickers=100):
     """A model that claims a standard normal around its signal."""
     random, rows = np.random.default_rng(seed), days * tickers
     signal = random.standard_normal(rows)
     outputs = np.column_stack([np.tile(norm.ppf(LEVELS), (rows, 1)), claimed_signal * signal, signal])
-    return View(np.arange(rows) // tickers, outputs, true_signal * signal + deviation * random.standard_normal(rows))
+    return Predictions(
+        np.arange(rows) // tickers, outputs, true_signal * signal + deviation * random.standard_normal(rows)
+    )
 
 
 @pytest.mark.parametrize("deviation", [0.6, 1.0, 2.0])
 def test_intervals_and_volatility_take_the_size_of_the_errors(deviation):
-    quantiles, volatility = calibrate(view(120, 0, deviation), view(20, 1, deviation), horizon=1)
+    quantiles, volatility = calibrate(predictions(120, 0, deviation), predictions(20, 1, deviation), horizon=1)
     np.testing.assert_allclose(quantiles[-1], deviation * norm.ppf(LEVELS), rtol=0.04)
     assert volatility[-1] == pytest.approx(deviation, rel=0.03)
 
 
 def test_intervals_follow_a_change_after_the_cutoff():
-    quantiles, _ = calibrate(view(120, 0), view(300, 1, deviation=2), horizon=1)
+    quantiles, _ = calibrate(predictions(120, 0), predictions(300, 1, deviation=2), horizon=1)
     assert quantiles[0, -2] == pytest.approx(1.28, rel=0.04)
     assert quantiles[-1, -2] == pytest.approx(2.56, rel=0.05)
 
 
 def test_an_error_counts_from_its_target_session_and_no_sooner():
-    validation, live = view(120, 0), view(20, 1)
+    validation, live = predictions(120, 0), predictions(20, 1)
     shocked = replace(live, realized=np.where(live.sessions == 4, 50, live.realized))
     changed = (calibrate(validation, live, 5)[0] != calibrate(validation, shocked, 5)[0]).any(axis=1)
     assert live.sessions[changed].min() == 9
@@ -45,13 +47,13 @@ def test_the_chance_of_a_rise_is_exact_for_a_normal():
 
 @pytest.mark.parametrize(("true_signal", "kept"), [(0.0, 0), (-0.2, 0), (0.1, 0.5), (0.4, 1)])
 def test_the_mean_keeps_the_share_that_validation_bore_out(true_signal, kept):
-    live = view(5, 1, claimed_signal=0.2)
-    mean = shrunk_mean(view(200, 0, claimed_signal=0.2, true_signal=true_signal), live, horizon=1)
+    live = predictions(5, 1, claimed_signal=0.2)
+    mean = shrunk_mean(predictions(200, 0, claimed_signal=0.2, true_signal=true_signal), live, horizon=1)
     assert mean.std() / live.mean.std() == pytest.approx(kept, abs=0.07)
 
 
 def test_a_quiet_ticker_gets_no_share_of_a_wild_ones_move_when_only_the_common_move_is_trusted():
-    validation, live = view(200, 0), view(1, 1)
+    validation, live = predictions(200, 0), predictions(1, 1)
     validation.outputs[:, -2], live.outputs[:, -2] = 0.3, 0.3
     live.outputs[0] /= 100
     mean = shrunk_mean(replace(validation, realized=validation.realized + 0.3), live, horizon=1)
@@ -60,7 +62,7 @@ def test_a_quiet_ticker_gets_no_share_of_a_wild_ones_move_when_only_the_common_m
 
 @pytest.mark.parametrize(("true_signal", "kept"), [(0.0, 0), (0.2, 0.5), (0.4, 1)])
 def test_so_does_the_median(true_signal, kept):
-    validation = view(200, 0, true_signal=true_signal)
+    validation = predictions(200, 0, true_signal=true_signal)
     validation.outputs[:, :7] += 0.4 * validation.score[:, None]
     quantiles = with_shrunk_medians(validation, validation)[1].quantiles
     assert quantiles[:, 3].std() == pytest.approx(0.4 * kept, abs=0.05)

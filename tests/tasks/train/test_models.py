@@ -11,14 +11,12 @@ from statsmodels.tsa.arima.model import ARIMA
 
 from storage.cache import StageCache
 from storage.errors import DataError, SettingsError
-from tasks.train.arma import Arma
-from tasks.train.baselines import Ewma, Har, Reversal, Ridge
-from tasks.train.batches import Windows
+from tasks.train.baselines import Arma, Ewma, Har, Reversal, Ridge
 from tasks.train.dataset import load_dataset
 from tasks.train.networks import ARCHITECTURES, Dropout, Network
 from tasks.train.settings import NetworkSettings
 from tasks.train.task import WEIGHTS, ModelSpec, train_model
-from tasks.train.trainer import NeuralModel
+from tasks.train.trainer import NeuralModel, Windows
 from tests.tasks.panels import features_of, random_returns
 
 QUICK = {"steps": 120, "batch_size": 256, "width": 8, "head_width": 16, "window": 4, "learning_rate": 0.01}

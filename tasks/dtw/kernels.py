@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tasks.cluster.compiling import inner, kernel
-from tasks.cluster.simd import LANES, ROWS, full_like, group_numbers, if_less, load, push_first, store, store_last
-from tasks.cluster.sweep import LAG, Plan, new_groups, pack, span, sweep
+from tasks.dtw.compiling import inner, kernel
+from tasks.dtw.simd import LANES, ROWS, full_like, group_numbers, if_less, load, push_first, store, store_last
+from tasks.dtw.sweep import LAG, Plan, new_groups, pack, span, sweep
 from tasks.grid import Array
 
 # Alignments less likely than this are dropped before they become denormal numbers, which are slow.

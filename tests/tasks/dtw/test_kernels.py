@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from tasks.cluster import warping as module
-from tasks.cluster.warping import Warping
+from tasks.dtw import warping as module
+from tasks.dtw.warping import Warping
 
 with warnings.catch_warnings(action="ignore"):
     from tslearn.barycenters import dtw_barycenter_averaging_petitjean
@@ -130,8 +130,8 @@ def test_a_band_makes_a_long_series_affordable():
 
 SCRIPT = """
 import json, numpy as np
-from tasks.cluster.kernels import add_alignments
-from tasks.cluster.warping import Warping
+from tasks.dtw.kernels import add_alignments
+from tasks.dtw.warping import Warping
 series = np.sin(np.arange(5 * 37.0) ** 2).reshape(5, 37)
 found = Warping(series, 9, 0.0, None).averaged(series[:1], np.zeros(5, int), 2)
 print(json.dumps([found.tolist(), len(add_alignments.stats.cache_hits), add_alignments.stats.cache_path]))
@@ -139,9 +139,7 @@ print(json.dumps([found.tolist(), len(add_alignments.stats.cache_hits), add_alig
 
 
 def test_an_old_cpu_and_an_unwritable_package_give_the_same_result_and_compile_once(tmp_path):
-    package = shutil.copytree(
-        Path(module.__file__).parent, tmp_path / "tasks/cluster", ignore=lambda *_: ["__pycache__"]
-    )
+    package = shutil.copytree(Path(module.__file__).parent, tmp_path / "tasks/dtw", ignore=lambda *_: ["__pycache__"])
     shutil.copy(Path(module.__file__).parents[1] / "grid.py", package.parent)
     (package.parent / "__init__.py").touch()
     (package / "__pycache__").touch()  # Unlike a permission, a file in the way also stops root.

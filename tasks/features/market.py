@@ -1,26 +1,47 @@
-"""The series that several feature groups share, each computed once. All are sessions by tickers."""
+"""What a feature is, and the series that features are made from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from tasks.grid import Array, Grid
-from tasks.trailing import MIN_TICKERS_TO_RANK, day_mean, decayed_mean, lag
+from tasks.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean
 
 # RiskMetrics' daily decay of 0.94.
 VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))
 MIN_VOLATILITY = 1e-3
 # In units of volatility. Beyond it, one day would dominate a trailing statistic.
 CLIP = 4.0
+VOLUME_HALF_LIFE = 15
+# A log move below this is rounding.
+SMALLEST_MOVE = 1e-6
+
+
+class Feature(NamedTuple):
+    """A model's input. It sees `values * scale + shift`, which is of about unit size on a real market."""
+
+    name: str
+    definition: str
+    # Anything that broadcasts to sessions by tickers.
+    values: Array
+    scale: float = 1
+    shift: float = 0
+
+
+Features = Iterator[Feature]
 
 
 @dataclass(frozen=True)
-class Series:
+class Market:
+    """The series that several feature groups share, each computed once. All are sessions by tickers."""
+
     panel: Grid
     is_member: Array
 
-    def sound(self, column: str) -> Array:
+    def column(self, column: str) -> Array:
         """A panel column without suspect bars."""
         return np.where(np.isnan(self.returns), np.nan, self.panel.values(column))
 
@@ -28,7 +49,7 @@ class Series:
         return np.where(self.is_member & ~np.isnan(self.returns), values, np.nan)
 
     def relative(self, values: Array) -> Array:
-        """Less the day's mean, so that a feature doesn't tell a network which day it is."""
+        """The values less the members' mean of the day, so that a feature doesn't tell a network which day it is."""
         return values - np.where(self.has_market, day_mean(self.of_members(values)), 0)
 
     @cached_property
@@ -49,44 +70,41 @@ class Series:
         return counts >= MIN_TICKERS_TO_RANK
 
     @cached_property
-    def market(self) -> Array:
+    def mean_return(self) -> Array:
         """A column of the members' mean scaled return."""
         return np.where(self.has_market, day_mean(self.of_members(self.scaled)), 0)
 
     @cached_property
     def residual(self) -> Array:
-        residual: Array = self.scaled - self.market
+        residual: Array = self.scaled - self.mean_return
         return residual
+
+    @cached_property
+    def return_ranks(self) -> Array:
+        return day_ranks(self.of_members(self.returns))
 
     @cached_property
     def gap(self) -> Array:
         """The overnight part of the return, in units of volatility."""
-        return np.clip((self.returns + self.sound("log_open")) / self.volatility, -CLIP, CLIP)
+        return np.clip((self.returns + self.column("log_open")) / self.volatility, -CLIP, CLIP)
 
     @cached_property
     def range(self) -> Array:
-        spread: Array = self.sound("log_high") - self.sound("log_low")
+        spread: Array = self.column("log_high") - self.column("log_low")
         return spread
 
     @cached_property
     def close_location(self) -> Array:
-        """From -1 at the bar's low to 1 at its high."""
-        location: Array = -(self.sound("log_high") + self.sound("log_low")) / np.maximum(self.range, 1e-6)
+        """Where the close lies, from -1 at the bar's low to 1 at its high."""
+        location: Array = -(self.column("log_high") + self.column("log_low")) / np.maximum(self.range, SMALLEST_MOVE)
         return location
 
     @cached_property
     def log_volume(self) -> Array:
-        """Up to a constant for each ticker."""
+        """The log of the volume, up to a constant for each ticker."""
         changes = self.panel.values("volume_change")
         return np.where(np.isnan(changes), np.nan, np.nancumsum(changes, axis=0))
 
     @cached_property
     def relative_volume(self) -> Array:
-        return np.clip(self.log_volume - decayed_mean(self.log_volume, 15), -CLIP, CLIP)
-
-    def response(self, cause: Array, half_life: float = 120) -> Array:
-        """The trailing slope of each ticker's residual return on the session before's `cause`."""
-        earlier = lag(cause)
-        covariance = decayed_mean(self.residual * earlier, half_life, prior_weight=40)
-        slope: Array = covariance / np.sqrt(decayed_mean(earlier**2, half_life) + 1e-3)
-        return slope
+        return np.clip(self.log_volume - decayed_mean(self.log_volume, VOLUME_HALF_LIFE), -CLIP, CLIP)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tasks.cluster.compiling import inner
-from tasks.cluster.simd import (
+from tasks.dtw.compiling import inner
+from tasks.dtw.simd import (
     LANES,
     ROWS,
     exp2,

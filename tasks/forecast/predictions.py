@@ -10,8 +10,8 @@ from tasks.trailing import MIN_TICKERS_TO_RANK
 
 
 @dataclass(frozen=True)
-class View:
-    """Rows ordered by session."""
+class Predictions:
+    """Outputs beside outcomes, in rows ordered by session."""
 
     sessions: Array  # 0, 1, 2...
     outputs: Array  # rows by OUTPUT_NAMES
@@ -47,8 +47,8 @@ class View:
         return scores
 
 
-def average(members: list[View]) -> View:
-    """Equal weights: validation is too short to tell members this alike apart."""
+def average(members: list[Predictions]) -> Predictions:
+    """The ensemble, with equal weights: validation is too short to tell members this alike apart."""
     outputs = reduce(np.add, (member.outputs for member in members)) / len(members)
     outputs[:, -1] = sum(member.standardised_score() for member in members) / len(members)
     return replace(members[0], outputs=outputs)

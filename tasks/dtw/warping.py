@@ -14,9 +14,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
-from tasks.cluster.kernels import add_alignments, add_gradients, find_costs
-from tasks.cluster.simd import LANES, ROWS
-from tasks.cluster.sweep import LAG, Plan
+from tasks.dtw.kernels import add_alignments, add_gradients, find_costs
+from tasks.dtw.simd import LANES, ROWS
+from tasks.dtw.sweep import LAG, Plan
 from tasks.grid import Array
 
 # tslearn's stopping rules for a barycentre.
