@@ -21,8 +21,8 @@ from tasks.files.news_task import read_news
 from tasks.files.prices_task import read_prices
 from tasks.news.task import join_news
 from tasks.panel.task import build_panel
-from tasks.universe.files_task import apply_listing
 from tasks.universe.listing import check_listing_file
+from tasks.universe.task import apply_listing
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,18 @@ def _prices(run: Run, sessions: Ref, through: pd.Timestamp | None) -> Refs:
     if config.prices:
         return _own_prices(run)
     if through is None:
-        return live.stored_prices(run.runner, folder, config.tickers, config.source, config.universe)
+        return live.stored_prices(run.runner, folder, config.tickers, config.source, config.universe, config.files)
     return live.fetch_prices(
-        run.runner, folder, sessions, config.tickers, config.source, config.universe, through, run.now, run.is_trial
+        run.runner,
+        folder,
+        sessions,
+        config.tickers,
+        config.source,
+        config.universe,
+        config.files,
+        through,
+        run.now,
+        run.is_trial,
     )
 
 
@@ -102,8 +111,18 @@ def _own_prices(run: Run) -> Refs:
     runner, config = run.runner, run.config
     prices = runner.run(read_prices, scan_files(Path(config.prices)), config.tickers, config.columns, config.files)
     if config.universe.file:
-        listing = scan_files(check_listing_file(config.universe.file))
-        prices |= runner.run(apply_listing, prices["members"], listing, config.source.provider, bool(config.tickers))
+        path = check_listing_file(config.universe.file)
+        saved_on = pd.Timestamp(path.stat().st_mtime, unit="s").normalize()
+        prices |= runner.run(
+            apply_listing,
+            prices["members"],
+            prices["bars"],
+            scan_files(path),
+            saved_on,
+            config.source.provider,
+            config.files,
+            only_names=bool(config.tickers),
+        )
     return prices
 
 

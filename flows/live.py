@@ -11,6 +11,7 @@ from flows.runner import Runner
 from storage.errors import DataError, SourceError
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import last_closed_session
+from tasks.files.settings import FileSettings
 from tasks.news.feeds import feed_name, feeds_in
 from tasks.news.settings import FeedSettings
 from tasks.news.task import collect_news, gather_news, survey_news
@@ -37,6 +38,7 @@ def fetch_prices(
     tickers: list[str],
     source: SourceSettings,
     universe: UniverseSettings,
+    files: FileSettings,
     as_of: pd.Timestamp,
     now: datetime,
     is_trial: bool,
@@ -45,35 +47,53 @@ def fetch_prices(
     span = Span(as_of - pd.DateOffset(years=source.years), as_of, latest_finished_session(sessions, now, source))
     if as_of > span.through:
         raise DataError(f"The session of {as_of:%Y-%m-%d} has not finished: the latest is {span.through:%Y-%m-%d}.")
-    listing = runner.run(list_members, folder, tickers, universe, source, span.through, is_trial)
+    listing = runner.run(list_members, folder, tickers, universe, source, files, span.through, is_trial)
     members, outcomes = listing["members"], list[Ref]()
 
-    def survey() -> tuple[Ref, Coverage]:
-        holdings = runner.run(survey_prices, folder, source.provider, members, list(outcomes))["holdings"]
-        return holdings, Coverage.of(holdings, members, outcomes, as_of)
+    def survey() -> tuple[Refs, Coverage]:
+        stored = runner.run(survey_prices, folder, source.provider, members, list(outcomes))
+        return stored, Coverage.of(stored["holdings"], members, outcomes, as_of)
 
-    holdings, coverage = survey()
+    stored, coverage = survey()
+    if coverage.current.empty:
+        raise DataError(
+            f"universe.members has no member on {as_of:%Y-%m-%d}: "
+            "check its dates, and leave the last date blank for those that are still members."
+        )
     for retry in range(source.retries + 1):
         if retry:
             time.sleep(60 * source.retry_minutes)
         if behind := coverage.to_fetch(span.start):
             round_runner = runner.labelled(f"(retry {retry})") if retry else runner
-            outcomes += _fetch_in_waves(round_runner, folder, holdings, behind, source, span)
-            holdings, coverage = survey()
+            outcomes += _fetch_in_waves(round_runner, folder, stored["holdings"], behind, source, span)
+            stored, coverage = survey()
         if coverage.is_enough(source.max_missing_share):
-            return _gather(runner, folder, source, listing, holdings, outcomes, as_of)
+            break
         if coverage.is_hopeless(source.max_missing_share):
             raise SourceError(f"{coverage.describe()} Check the tickers and source.provider ({source.provider}).")
-    raise SourceError(
-        f"{coverage.describe()} Run again later or, if the exchange was closed that day, add it to extra_closures."
-    )
+    else:
+        raise SourceError(
+            f"{coverage.describe()} Run again later or, if the exchange was closed that day, add it to extra_closures."
+        )
+    if former := coverage.former_to_fetch(span.start, stored["unavailable"]):
+        # Many are delisted, so they come last and get one try.
+        once = source.model_copy(update={"attempts": 1})
+        last_round = runner.labelled("(former members)")
+        outcomes += _fetch_in_waves(last_round, folder, stored["holdings"], former, once, span)
+        stored, _ = survey()
+    return _gather(runner, folder, source, listing, stored["holdings"], outcomes, as_of)
 
 
 def stored_prices(
-    runner: Runner, folder: Path, tickers: list[str], source: SourceSettings, universe: UniverseSettings
+    runner: Runner,
+    folder: Path,
+    tickers: list[str],
+    source: SourceSettings,
+    universe: UniverseSettings,
+    files: FileSettings,
 ) -> Refs:
     """The outputs of `fetch_prices`, from the stores alone."""
-    listing = runner.run(stored_members, folder, tickers, universe, source.provider)
+    listing = runner.run(stored_members, folder, tickers, universe, source.provider, files)
     holdings = runner.run(survey_prices, folder, source.provider, listing["members"], [])["holdings"]
     prices = _gather(runner, folder, source, listing, holdings, [], None)
     if not prices["bars"].rows:

@@ -3,21 +3,54 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from storage.errors import DataError
 from storage.schemas.market import MEMBERS
 from storage.tables import conform
 from storage.versioned import read_versioned, write_versioned
 
 FORMAT = 1
 CHECKED_KEY = b"afterbell.checked_on"
+ONE_DAY = pd.Timedelta(days=1)
+# Thirty years of daily changes among 4,000 members make 30 million.
+MAX_HISTORY_ROWS = 40_000_000
 
 
 def listing_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     """The list in force on `day`. The first list also stands for the time before it."""
     dates = history["date"]
-    return history[dates == (dates[dates <= day].max() if (dates <= day).any() else dates.min())]
+    listed_on = dates[dates <= day].max() if (dates <= day).any() else dates.min()
+    return history[(dates == listed_on) & history["ticker"].notna()]
+
+
+def history_of_spans(spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
+    """The lists in force from `start` to `end`.
+
+    `spans` has `ticker`, `name`, `first_date` and `last_date`. Both dates count, and one that is absent is open.
+    """
+    bounds = spans.reindex(columns=["first_date", "last_date"]).astype("datetime64[us]")
+    joins, leaves = bounds["first_date"].fillna(start), bounds["last_date"].fillna(end) + ONE_DAY
+    dates = pd.DatetimeIndex([start, *joins, *leaves]).unique().sort_values()
+    dates = dates[(dates >= start) & (dates <= end)]
+    firsts, stops = dates.searchsorted(joins), dates.searchsorted(leaves)
+    if (rows := np.maximum(stops - firsts, 0).sum()) > MAX_HISTORY_ROWS:
+        raise DataError(
+            f"universe.members: its lists come to {rows:,} rows, and the limit is {MAX_HISTORY_ROWS:,}: "
+            "keep fewer tickers or years."
+        )
+    names = spans.groupby("ticker")["name"].last()
+    is_member = np.zeros((len(dates), len(names) + 1), bool)
+    for column, first, stop in zip(names.index.get_indexer(spans["ticker"]), firsts, stops, strict=True):
+        is_member[first:stop, column] = True
+    # The extra column stands for the null ticker of an empty list.
+    is_member[:, -1] = ~is_member.any(axis=1)
+    has_changed = np.append(True, (is_member[1:] != is_member[:-1]).any(axis=1))
+    days, columns = np.nonzero(is_member[has_changed])
+    members = names.reset_index().reindex(columns).reset_index(drop=True)
+    return members.assign(date=dates[has_changed][days])[MEMBERS.names]
 
 
 def with_listing(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:

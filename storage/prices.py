@@ -16,12 +16,13 @@ from storage.atomic import PARTIAL_SUFFIX
 from storage.errors import StoreError
 from storage.filenames import revision_of, safe_name
 from storage.schemas.market import BAR_VALUES
-from storage.schemas.stores import CORRECTIONS, STEADY_VALUES, STORED_BARS
+from storage.schemas.stores import CORRECTIONS, STEADY_VALUES, STORED_BARS, UNAVAILABLE
 from storage.tables import conform
 from storage.versioned import read_versioned, write_versioned
 
 FORMAT = 1
 STATE_KEY = b"afterbell.series"
+UNAVAILABLE_FILE = "unavailable.parquet"
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,22 @@ class PriceStore:
         """Call this before `write`: a crash between the two then repeats an entry, and loses none."""
         rows = conform(replaced.assign(date=replaced.index, ticker=ticker, found_on=found_on), CORRECTIONS)
         write_versioned(self._corrections_path(ticker), pa.concat_tables([self.corrections(ticker), rows]), FORMAT)
+
+    def unavailable(self) -> pd.DataFrame:
+        """In the schema UNAVAILABLE."""
+        try:
+            table = read_versioned(self.folder / UNAVAILABLE_FILE, FORMAT)
+        except StoreError:
+            # The file only spares requests, so without it everyone is asked for again.
+            table = UNAVAILABLE.empty_table()
+        rows: pd.DataFrame = table.to_pandas()
+        return rows
+
+    def mark_unavailable(self, tickers: list[str], day: pd.Timestamp) -> None:
+        with self.locked():
+            rows = pd.concat([self.unavailable(), pd.DataFrame({"ticker": tickers, "unavailable_on": day})])
+            table = conform(rows.drop_duplicates("ticker", keep="last"), UNAVAILABLE)
+            write_versioned(self.folder / UNAVAILABLE_FILE, table, FORMAT)
 
     def _corrections_path(self, ticker: str) -> Path:
         return self.folder / "corrections" / self.path(ticker).name

@@ -29,6 +29,9 @@ HOLDINGS = pa.schema(
     ]
 )
 
+# The last session on which the provider answered, but had nothing usable for the ticker. Key: ticker.
+UNAVAILABLE = pa.schema([("ticker", pa.string()), ("unavailable_on", DAY)])
+
 # How a fetch ended for each ticker; `problem` is null when it is up to date. Key: ticker.
 OUTCOMES = pa.schema([("ticker", pa.string()), ("problem", pa.string())])
 

@@ -3,10 +3,12 @@
 from datetime import datetime
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.cache import Outputs
+from storage.members import listing_on
 from storage.news import NewsStore
 from storage.schemas.common import notes_table
 from storage.schemas.stores import NEWS_FILES
@@ -21,8 +23,7 @@ from tasks.stage import stage
 @stage("fetch news", is_volatile=True)
 def collect_news(folder: Path, members: Ref, feed: str, settings: FeedSettings, now: datetime) -> Outputs:
     """Adds one feed's headlines to the store. An outage is only a warning."""
-    history = members.read()
-    latest = history[history["date"] == history["date"].max()]
+    latest = listing_on(members.read(), pd.Timestamp.max)
     names = dict(zip(latest["ticker"], latest["name"].fillna(""), strict=True))
     tally, name = collect(NewsStore.of(folder), names, feed, settings, now), feed_name(feed)
     notes, warnings = [], []

@@ -25,6 +25,7 @@ class Batch:
         self._provider = import_module(f"tasks.prices.{source.provider}")
         self._pacer = Pacer(source.requests_per_second / lanes)
         self._problems: dict[str, str | None] = {}
+        self._unavailable: set[str] = set()
 
     def fetch(self, tickers: list[str]) -> dict[str, str | None]:
         """Each ticker's problem, or None. Tickers whose turn never came are left out."""
@@ -34,6 +35,8 @@ class Batch:
                 time.sleep(self._source.backoff_seconds * 2 ** (attempt - 1))
             if not (pending := self._pass_over(pending)):
                 break
+        if unavailable := sorted(ticker for ticker in self._unavailable if self._problems[ticker]):
+            self._store.mark_unavailable(unavailable, self._span.through)
         return self._problems
 
     def _pass_over(self, tickers: list[str]) -> list[str]:
@@ -45,9 +48,9 @@ class Batch:
                     self._update(ticker)
                     self._problems[ticker], strikes = None, 0
                 except (UnknownSymbol, StoreError) as error:
-                    self._problems[ticker] = str(error)
+                    self._record_failure(ticker, error)
                 except SourceError as error:
-                    self._problems[ticker] = str(error)
+                    self._record_failure(ticker, error)
                     failed.append(ticker)
                     if isinstance(error, RateLimited):
                         time.sleep(self._source.backoff_seconds * 2 ** (strikes // OUTAGE_STRIKES))
@@ -56,6 +59,11 @@ class Batch:
                 if strikes >= MOST_STRIKES:
                     return tickers[done:] + failed
         return failed
+
+    def _record_failure(self, ticker: str, error: Exception) -> None:
+        self._problems[ticker] = str(error)
+        if isinstance(error, UnknownSymbol | NoBars):
+            self._unavailable.add(ticker)
 
     def _update(self, ticker: str) -> None:
         download, gives_ranges = partial(self._download, ticker), self._provider.gives_ranges(ticker)

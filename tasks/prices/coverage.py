@@ -1,6 +1,7 @@
 """Which members need fetching, and whether enough of them are up to date to forecast."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -11,6 +12,8 @@ from tasks.wording import name_some
 
 # A ticker that leaves the universe is followed a while longer, so that its last forecasts can be scored.
 FOLLOW_LEAVERS = pd.Timedelta(days=45)
+# One that left earlier, and of which the provider had nothing, is asked for this seldom.
+ASK_AGAIN_AFTER = pd.Timedelta(days=30)
 NOT_ASKED = "not asked for after other failures"
 
 
@@ -27,16 +30,34 @@ class Coverage:
         problems = {row["ticker"]: row["problem"] for ref in outcomes for row in ref.arrow().to_pylist()}
         return cls(held, members.read(), problems | held["problem"].dropna().to_dict(), as_of)
 
-    @property
+    @cached_property
     def current(self) -> pd.DataFrame:
         return self.holdings.loc[listing_on(self.members, self.as_of)["ticker"]]
 
     def to_fetch(self, start: pd.Timestamp) -> list[str]:
         """The healthiest first, so that dead tickers can't use up a batch's patience."""
-        since = listing_on(self.members, self.as_of - FOLLOW_LEAVERS)["date"].min()
-        held = self.holdings.loc[self.members.loc[self.members["date"] >= since, "ticker"].unique()]
+        held = self.current
         is_done = (held["last_date"] >= self.as_of) & (held["asked_from"] <= start) & ~held.index.isin(self.missing)
         return list(held[~is_done].sort_values("last_date", ascending=False, kind="stable").index)
+
+    def former(self, start: pd.Timestamp) -> pd.DataFrame:
+        """The holdings of those that were members after `start` and are none now, with the day they `left_on`."""
+        dates = pd.Series(self.members["date"].unique()).sort_values()
+        last_lists = self.members.groupby("ticker")["date"].max().drop(self.current.index)
+        # One that joins only after `as_of` is in the last list, which has no end.
+        left_on = last_lists.map(dates.shift(-1).fillna(self.as_of).set_axis(dates)).astype(dates.dtype)
+        held = self.holdings.loc[left_on.index].assign(left_on=left_on)
+        return held[held["left_on"] > start]
+
+    def former_to_fetch(self, start: pd.Timestamp, unavailable: Ref) -> list[str]:
+        """Those that left lately, then those whose time as members the store lacks."""
+        held = self.former(start).sort_values("left_on", ascending=False, kind="stable")
+        is_followed = held["left_on"] > self.as_of - FOLLOW_LEAVERS
+        needed_until = (held["left_on"] - pd.Timedelta(days=1)).mask(is_followed, self.as_of)
+        is_done = (held["last_date"] >= needed_until) & (held["asked_from"] <= start)
+        asked_lately = unavailable.read(filters=[("unavailable_on", ">", self.as_of - ASK_AGAIN_AFTER)])["ticker"]
+        is_unavailable = ~is_followed & held.index.isin(asked_lately)
+        return list(held.index[~is_done & ~is_unavailable])
 
     @property
     def halted(self) -> pd.Index:

@@ -10,7 +10,7 @@ from storage.cache import Outputs
 from storage.prices import PriceStore
 from storage.schemas.common import notes_table
 from storage.schemas.market import QUALITY
-from storage.schemas.stores import HOLDINGS, OUTCOMES
+from storage.schemas.stores import HOLDINGS, OUTCOMES, UNAVAILABLE
 from storage.tables import Ref, conform
 from tasks.prices.batch import Batch
 from tasks.prices.coverage import Coverage
@@ -26,8 +26,11 @@ def survey_prices(folder: Path, provider: str, members: Ref, outcomes: list[Ref]
     """How far each member's stored bars go, once the fetches behind `outcomes` have ended."""
     store = PriceStore.of(folder, provider)
     store.sweep()
-    tickers = sorted(members.read(["ticker"])["ticker"].unique())
-    return {"holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS)}
+    tickers = sorted(members.read(["ticker"])["ticker"].dropna().unique())
+    return {
+        "holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS),
+        "unavailable": conform(store.unavailable(), UNAVAILABLE),
+    }
 
 
 @stage("fetch prices", is_volatile=True)
@@ -66,12 +69,16 @@ def review_prices(
         for ticker, found_on, first, last, count in corrected.itertuples(index=False)
     ]
     remarks, warnings = [], []
+    coverage = Coverage.of(holdings, members, outcomes, as_of or pd.Timestamp.now().normalize())
+    former = coverage.former(coverage.holdings["asked_from"].min())
+    if gone := list(former.index[former["revision"].isna()]):
+        detail = "a former member, of which the provider has given no bars"
+        findings += [(ticker, None, "member without prices", "left out", detail, None) for ticker in gone]
+        remarks.append(f"The provider has given no prices for former members: {name_some(gone)}.")
     if as_of is None:
-        held = holdings.read()
-        if absent := list(held.loc[held["revision"].isna(), "ticker"]):
+        if absent := list(coverage.current.index[coverage.current["revision"].isna()]):
             warnings.append(f"No prices are stored for {name_some(absent)}.")
     else:
-        coverage = Coverage.of(holdings, members, outcomes, as_of)
         findings += [
             (ticker, as_of, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
         ]

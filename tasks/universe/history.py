@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from storage.errors import DataError, SettingsError, SourceError
-from storage.members import MemberStore, listing_on, with_listing
+from storage.members import MemberStore, history_of_spans, listing_on, with_listing
+from storage.schemas.market import UNDATED_LISTING
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
-from tasks.universe.listing import check_listing_file, listing_of, read_listing
+from tasks.universe.listing import check_listing_file, is_dated, listing_of, read_listing, spell_for_provider
 from tasks.universe.named import download_listing
 from tasks.universe.settings import NAMED_UNIVERSES, UniverseSettings
 
@@ -21,16 +23,17 @@ def update_members(
     tickers: list[str],
     universe: UniverseSettings,
     source: SourceSettings,
+    files: FileSettings,
     day: pd.Timestamp,
     is_trial: bool,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Every listing up to `day`'s, and any warnings. A trial records nothing."""
+    """Every listing up to `day`'s, and any warnings. A trial records nothing, and a dated file is its own record."""
     name = _name_of(tickers, universe)
     store = MemberStore.of(folder, source.provider, name or OWN_LIST)
     history = store.read()
     if not name:
-        listing = _own_listing(tickers, universe, source.provider)
-        return _history_for(history, listing, day) if is_trial else store.record(listing, day), []
+        listing = _own_listing(tickers, universe, source.provider, files)
+        return _history_for(history, listing, day) if is_trial or is_dated(listing) else store.record(listing, day), []
     if store.was_checked_on(day):
         return history, []
     try:
@@ -43,11 +46,13 @@ def update_members(
     return with_listing(history, listing, day) if is_trial else store.record(listing, day), []
 
 
-def recorded_members(folder: Path, tickers: list[str], universe: UniverseSettings, provider: str) -> pd.DataFrame:
+def recorded_members(
+    folder: Path, tickers: list[str], universe: UniverseSettings, provider: str, files: FileSettings
+) -> pd.DataFrame:
     name = _name_of(tickers, universe)
     history = MemberStore.of(folder, provider, name or OWN_LIST).read()
     if not name:
-        return _history_for(history, _own_listing(tickers, universe, provider), pd.Timestamp.now().normalize())
+        return _history_for(history, _own_listing(tickers, universe, provider, files), pd.Timestamp.now().normalize())
     if history.empty:
         raise DataError(f"{folder} has no stored {name} listing: run the pipeline first, or pass --prices.")
     return history
@@ -58,16 +63,18 @@ def _name_of(tickers: list[str], universe: UniverseSettings) -> str | None:
     return name if name in NAMED_UNIVERSES and not tickers else None
 
 
-def _own_listing(tickers: list[str], universe: UniverseSettings, provider: str) -> pd.DataFrame:
+def _own_listing(tickers: list[str], universe: UniverseSettings, provider: str, files: FileSettings) -> pd.DataFrame:
     if len(listing := listing_of(tickers)):
         return listing
     if not universe.file:
         raise SettingsError(f"This pipeline has no universe: {OWN_LIST_HINT}.")
-    return read_listing(check_listing_file(universe.file), provider)
+    return spell_for_provider(read_listing(check_listing_file(universe.file), provider, files))
 
 
 def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
-    """The pipeline's past if `listing` is its latest list. Any other list stands alone, for all time."""
+    """The pipeline's past if `listing` is its latest list. Any other listing stands alone, for all time."""
+    if is_dated(listing):
+        return history_of_spans(listing, pd.Timestamp(UNDATED_LISTING), day)
     if set(listing["ticker"]) == set(listing_on(history, pd.Timestamp.max)["ticker"]):
         return history
     return with_listing(history[:0], listing, day)

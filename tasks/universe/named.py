@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from storage.errors import SourceError
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.providers import describe_failure, get, within
-from tasks.universe.listing import from_table, listing_of, read_listing
+from tasks.universe.listing import from_table, listing_of, read_listing, spell_for_provider
 
 SP500_URL = "https://raw.githubusercontent.com/datasets/s-and-p-500-companies/main/data/constituents.csv"
 JPX_URL = "https://www.jpx.co.jp/markets/statistics-equities/misc/tvdivq0000001vg2-att/data_j.xls"
@@ -29,7 +30,7 @@ def _from_url(url: str, source: SourceSettings) -> pd.DataFrame:
         if "html" in content_type or body.lstrip().startswith(b"<"):
             raise ValueError("a web page in place of a listing")
         path.write_bytes(body)
-        return read_listing(path, source.provider)
+        return read_listing(path, source.provider, FileSettings())[["ticker", "name"]]
 
 
 def _from_fdr(market: str, source: SourceSettings) -> pd.DataFrame:
@@ -39,8 +40,7 @@ def _from_fdr(market: str, source: SourceSettings) -> pd.DataFrame:
 
 
 def _sp500_from_csv(source: SourceSettings) -> pd.DataFrame:
-    listing = _from_url(SP500_URL, source)
-    return listing.assign(ticker=listing["ticker"].str.replace(".", "-"))
+    return spell_for_provider(_from_url(SP500_URL, source))
 
 
 def _sp500_from_wikipedia(source: SourceSettings) -> pd.DataFrame:

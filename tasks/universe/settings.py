@@ -11,7 +11,7 @@ NAMED_UNIVERSES = ("sp500", "kospi", "kosdaq", "tse")
 
 class UniverseSettings(Settings):
     members: str = ""
-    """`sp500`, `kospi`, `kosdaq`, `tse`, or the path of a listing file. A `tickers` list takes its place."""
+    """`sp500`, `kospi`, `kosdaq`, `tse`, or a listing file, dated or not. A `tickers` list takes its place."""
     top: int = Field(0, ge=0)
     """Keep only this many members, those with the highest traded value. 0 keeps all."""
 

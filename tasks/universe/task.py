@@ -7,10 +7,15 @@ import pandas as pd
 from storage.cache import Outputs
 from storage.schemas.common import notes_table
 from storage.schemas.market import MEMBERS
-from storage.tables import conform
+from storage.tables import Ref, conform
+from tasks.files.listing import UserFiles
+from tasks.files.reading import quality_table
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.stage import stage
 from tasks.universe.history import recorded_members, update_members
+from tasks.universe.listing import read_listing
+from tasks.universe.own_prices import MatchedListing
 from tasks.universe.settings import UniverseSettings
 
 
@@ -20,15 +25,40 @@ def list_members(
     tickers: list[str],
     universe: UniverseSettings,
     source: SourceSettings,
+    files: FileSettings,
     day: pd.Timestamp,
     is_trial: bool,
 ) -> Outputs:
     """Every stored listing, with tonight's. When a listing can't be downloaded, the last good one stays in force."""
-    history, warnings = update_members(folder, tickers, universe, source, day, is_trial)
+    history, warnings = update_members(folder, tickers, universe, source, files, day, is_trial)
     return {"members": conform(history, MEMBERS), "notes": notes_table(warnings=warnings)}
 
 
 @stage("stored members", is_volatile=True)
-def stored_members(folder: Path, tickers: list[str], universe: UniverseSettings, provider: str) -> Outputs:
+def stored_members(
+    folder: Path, tickers: list[str], universe: UniverseSettings, provider: str, files: FileSettings
+) -> Outputs:
     """Every stored listing."""
-    return {"members": conform(recorded_members(folder, tickers, universe, provider), MEMBERS), "notes": notes_table()}
+    history = recorded_members(folder, tickers, universe, provider, files)
+    return {"members": conform(history, MEMBERS), "notes": notes_table()}
+
+
+@stage("read listing", libraries=("charset-normalizer", "python-calamine"))
+def apply_listing(
+    members: Ref,
+    bars: Ref,
+    file: UserFiles,
+    saved_on: pd.Timestamp,
+    provider: str,
+    files: FileSettings,
+    only_names: bool,
+) -> Outputs:
+    """Which of the price files' tickers are members on which days, under the listing's names."""
+    path = file.folder / file.names[0]
+    matched = MatchedListing.of(path.name, read_listing(path, provider, files), members.read())
+    membership = matched.names_only() if only_names else matched.narrow(bars, saved_on)
+    return {
+        "members": conform(membership.members, MEMBERS),
+        "quality": quality_table(membership.findings),
+        "notes": notes_table(membership.notes, membership.warnings),
+    }

@@ -12,6 +12,7 @@ from flows.live import bars_for_fit, latest_finished_session, stored_prices
 from storage.errors import DataError, SourceError
 from storage.prices import PriceStore
 from storage.schemas.market import BAR_VALUES, STEADY_BARS
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.settings import UniverseSettings
 from tests.flows.inline import InlineRunner
@@ -83,7 +84,9 @@ def test_an_outage_fails_with_its_cause_and_erases_nothing(nights, standin, faul
     standin.fail("prices", fault)
     with pytest.raises(SourceError, match=rf"2 of 2 members have no price for 2024-03-05: {cause}.*extra_closures"):
         nights.fetch("2024-03-05", attempts=1)
-    after = stored_prices(nights.runner, nights.folder, nights.tickers, SourceSettings(), UniverseSettings())
+    after = stored_prices(
+        nights.runner, nights.folder, nights.tickers, SourceSettings(), UniverseSettings(), FileSettings()
+    )
     assert after["bars"] == before["bars"]
 
 
@@ -283,13 +286,17 @@ def test_a_killed_fetch_resumes_where_it_stopped(nights, standin):
 @pytest.mark.parametrize(("tickers", "members"), [(["AAA"], ""), ([], "sp500")])
 def test_a_backtest_with_nothing_stored_says_what_to_do(tmp_path, cache, tickers, members):
     with pytest.raises(DataError, match="run the pipeline first"):
-        stored_prices(InlineRunner(cache), tmp_path, tickers, SourceSettings(), UniverseSettings(members=members))
+        stored_prices(
+            InlineRunner(cache), tmp_path, tickers, SourceSettings(), UniverseSettings(members=members), FileSettings()
+        )
 
 
 def test_a_backtest_names_the_members_with_nothing_stored(nights):
     nights.list("AAA")
     nights.fetch("2024-03-04")
-    prices = stored_prices(nights.runner, nights.folder, ["AAA", "NEW"], SourceSettings(), UniverseSettings())
+    prices = stored_prices(
+        nights.runner, nights.folder, ["AAA", "NEW"], SourceSettings(), UniverseSettings(), FileSettings()
+    )
     assert messages(prices) == "No prices are stored for NEW."
 
 
@@ -298,3 +305,31 @@ def test_a_fund_with_one_price_a_day_and_no_volume_is_not_halted(nights):
     close = fund.bars["close"]
     fund.bars = fund.bars.assign(open=close, high=close, low=close, volume=0.0)
     assert messages(nights.fetch("2024-03-04")) == ""
+
+
+@pytest.mark.parametrize(("provider", "codes"), [("yahoo", "ABCDE"), ("fdr", [f"00{n}000" for n in range(1, 6)])])
+def test_a_dated_listings_former_members_are_fetched_once_and_never_fail_the_night(
+    nights, standin, tmp_path, provider, codes
+):
+    member, left, delisted, long_gone, future = codes
+    nights.list(member, left, future)
+    nights.members = str(path := tmp_path / "members.csv")
+    path.write_text(
+        f"ticker,start,end\n{member},2020-01-02,\n{left},2020-01-02,2023-12-15\n{delisted},2020-01-02,2023-12-01\n"
+        f"{long_gone},1996-01-02,2001-01-02\n{future},2024-04-01,\n"
+    )
+    prices = nights.fetch("2024-03-04", provider=provider, retries=4, retry_minutes=60)
+    assert set(standin.asked()) == {member, left, delisted}
+    assert set(prices["bars"].read()["ticker"]) == {member, left}
+    assert prices["quality"].read()[["ticker", "kind"]].to_numpy().tolist() == [[delisted, "member without prices"]]
+    nights.fetch("2024-03-05", provider=provider)
+    assert standin.asked() == [member]
+    nights.fetch("2024-04-08", provider=provider)
+    assert set(standin.asked()) == {member, future, delisted}
+
+
+def test_a_night_with_no_member_says_so(nights, tmp_path):
+    nights.members = str(path := tmp_path / "members.csv")
+    path.write_text("ticker,start,end\nAAA,2020-01-02,2023-12-29\n")
+    with pytest.raises(DataError, match="no member on 2024-03-04"):
+        nights.fetch("2024-03-04")

@@ -9,6 +9,7 @@ import pandas as pd
 from flows.live import fetch_prices
 from storage.cache import StageCache
 from storage.tables import Ref
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.settings import UniverseSettings
 from tests.flows.inline import InlineRunner
@@ -47,6 +48,7 @@ class Nights:
             [] if self.members else tickers or self.tickers,
             SourceSettings(**IMPATIENT | self.source | source),
             UniverseSettings(members=self.members),
+            FileSettings(),
             pd.Timestamp(as_of or day),
             self.sessions.read().set_index("date").loc[day, "close"] + pd.Timedelta(hours=1),
             is_trial,

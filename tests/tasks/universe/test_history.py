@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from storage.errors import SettingsError, SourceError
+from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.history import recorded_members, update_members
 from tasks.universe.settings import UniverseSettings
@@ -13,8 +14,8 @@ def update(tmp_path, standin):
         standin.day = day = pd.Timestamp(2024, 3, day)
         source = SourceSettings(provider=provider, backoff_seconds=0)
         universe = UniverseSettings(members=members)
-        history, warnings = update_members(tmp_path, list(tickers), universe, source, day, is_trial)
-        return {date.day: list(rows["ticker"]) for date, rows in history.groupby("date")}, " ".join(warnings)
+        history, warnings = update_members(tmp_path, list(tickers), universe, source, FileSettings(), day, is_trial)
+        return {date.day: list(rows["ticker"].dropna()) for date, rows in history.groupby("date")}, " ".join(warnings)
 
     return run
 
@@ -72,7 +73,9 @@ def test_a_trial_does_not_record_a_downloaded_listing(nights, update, tmp_path):
     update(4, "sp500")
     nights.list("BBB")
     assert update(5, "sp500", is_trial=True)[0] == {4: ["AAA"], 5: ["AAA", "BBB"]}
-    assert list(recorded_members(tmp_path, [], UniverseSettings(members="sp500"), "yahoo")["ticker"]) == ["AAA"]
+    assert list(
+        recorded_members(tmp_path, [], UniverseSettings(members="sp500"), "yahoo", FileSettings())["ticker"]
+    ) == ["AAA"]
 
 
 def test_a_listing_file_is_read_afresh_each_night(update, tmp_path):
@@ -86,3 +89,11 @@ def test_a_listing_file_is_read_afresh_each_night(update, tmp_path):
 def test_a_missing_universe_is_a_settings_error(update, members, message):
     with pytest.raises(SettingsError, match=message):
         update(4, members)
+
+
+def test_a_dated_file_gives_its_own_history_in_the_providers_spelling(update, tmp_path):
+    (path := tmp_path / "list.csv").write_text(
+        "ticker,from,to\nBRK.B,2024-03-04,2024-03-06\nAAPL US Equity,2024-03-05,\nTSE:7203,2024-03-20,\n"
+    )
+    assert update(8, str(path))[0] == {1: [], 4: ["BRK-B"], 5: ["AAPL", "BRK-B"], 7: ["AAPL"]}
+    assert not (tmp_path / "members").exists()
