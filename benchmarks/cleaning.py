@@ -16,8 +16,8 @@ from storage.schemas.market import STEADY_BARS
 from storage.tables import conform
 from tasks.calendar.task import list_sessions
 from tasks.files.listing import scan_files
-from tasks.files.prices_task import read_prices
 from tasks.files.settings import ColumnSettings, FileSettings
+from tasks.files.task import read_prices
 from tasks.panel.bars import PRICES, Bars
 from tasks.panel.clean import clean_bars
 from tasks.panel.quality import Findings

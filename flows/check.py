@@ -15,7 +15,7 @@ from storage.export import check_export_path, export_table
 from storage.schemas.market import BARS
 from tasks.calendar.task import list_sessions
 from tasks.files.listing import scan_files
-from tasks.files.prices_task import read_prices
+from tasks.files.task import read_prices
 from tasks.panel.task import build_panel
 from tasks.wording import name_some
 

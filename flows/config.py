@@ -76,6 +76,7 @@ class Config(Settings):
         ignored: dict[str, bool | set[str]] = dict.fromkeys(
             ("description", "schedule", "notify", "cache", "dask"), True
         )
+        ignored["files"] = {"encodings"}
         ignored["source"] = set(SourceSettings.model_fields) - {"provider", "years"}
         ignored["feeds"] = set(FeedSettings.model_fields) - {"yahoo", "locale", "urls"}
         return xxhash.xxh3_64_hexdigest(json.dumps(self.model_dump(mode="json", exclude=ignored)).encode())

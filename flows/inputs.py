@@ -17,8 +17,7 @@ from tasks.calendar.task import list_sessions
 from tasks.embed.spec import EncoderSpec, describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.files.listing import scan_files
-from tasks.files.news_task import read_news
-from tasks.files.prices_task import read_prices
+from tasks.files.task import read_news, read_prices
 from tasks.news.task import join_news
 from tasks.panel.task import build_panel
 from tasks.universe.listing import check_listing_file

@@ -15,7 +15,6 @@ from flows.config import Config
 from flows.home import SETTINGS_FILE, pipeline_folder
 from flows.presets import PRESETS, preset
 from storage.errors import SettingsError
-from tasks.files.encoding import decode
 from tasks.settings import write_list
 
 Layer = dict[str, Any]
@@ -52,7 +51,7 @@ def is_set_up(folder: Path) -> bool:
 
 
 def read_toml(path: Path) -> Layer:
-    return tomllib.loads(decode(path.read_bytes()))
+    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def read_settings_file(path: Path) -> Layer:
@@ -61,6 +60,8 @@ def read_settings_file(path: Path) -> Layer:
         layer = read_toml(path)
     except OSError as error:
         raise SettingsError(f"{path} can't be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not in UTF-8, as TOML must be: save it again with that encoding.") from error
     except ValueError as error:
         hint = "Put tickers in quotes, and Windows paths in single quotes."
         raise SettingsError(f"{path} is not valid TOML: {error}. {hint}") from error

@@ -8,6 +8,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "us": {"universe": {"members": "sp500"}},
     "kr": {
         "calendar": "XKRX",
+        "files": {"encodings": ["cp949"]},
         "source": {"provider": "fdr"},
         "universe": {"members": "kospi"},
         "text": {"model": "snunlp/KR-FinBert-SC"},
@@ -15,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "jp": {
         "calendar": "XTKS",
+        "files": {"encodings": ["cp932", "euc-jp"]},
         "universe": {"members": "tse"},
         "text": {"model": "izumi-lab/bert-small-japanese-fin"},
         "schedule": {"cron": "0 17 * * 1-5", "timezone": "Asia/Tokyo"},

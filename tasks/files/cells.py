@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from storage.errors import DataError
 from tasks.files import limits
-from tasks.files.delimited import DelimitedSheet
+from tasks.files.delimited import DelimitedSheet, to_utf8
 from tasks.files.sheet import Body, Row, Sheet, as_text, pad
 
 ZIP_START, XLS_START, PARQUET_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
@@ -25,10 +25,10 @@ LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, csv.Error, zipfile.BadZipFile, zlib.error)
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, encodings: Sequence[str]) -> list[Row]:
     """Every row that isn't blank, titles included, as text of one width. A workbook gives its first sheet."""
     with naming_errors(path.name):
-        rows = [row for sheet in open_sheets(path)[:1] for row in sheet.rows() if any(row)]
+        rows = [row for sheet in open_sheets(path, encodings)[:1] for row in sheet.rows() if any(row)]
     width = max(map(len, rows), default=0)
     return [pad(row, width) for row in rows]
 
@@ -45,7 +45,7 @@ def naming_errors(name: str) -> Iterator[None]:
         raise DataError(f"{name}: it can't be read ({cause}): check that it opens, and save it again.") from error
 
 
-def open_sheets(path: Path) -> list[Sheet]:
+def open_sheets(path: Path, encodings: Sequence[str]) -> list[Sheet]:
     if not path.is_file():
         raise DataError("it is not a file, or is a link to one that is gone: check the path.")
     limits.check_limit("it", path.stat().st_size, limits.MAX_FILE_BYTES, "bytes", "split it")
@@ -60,7 +60,7 @@ def open_sheets(path: Path) -> list[Sheet]:
             WorkbookSheet(name, _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=True)))
             for name in book.sheet_names
         ]
-    return [DelimitedSheet(content)]
+    return [DelimitedSheet(to_utf8(content, encodings))]
 
 
 def _check_workbook_size(book: zipfile.ZipFile) -> None:

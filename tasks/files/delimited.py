@@ -3,16 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from storage.errors import DataError
-from tasks.files.encoding import decode
 from tasks.files.limits import MAX_FILE_BYTES
 from tasks.files.sheet import Body, Row, excerpt, pad
 
@@ -20,16 +20,32 @@ from tasks.files.sheet import Body, Row, excerpt, pad
 SEPARATORS = "\t;|,"
 SAMPLE_BYTES = 8192
 QUOTED = rb'"[^"]*"'
+ENCODING_ADVICE = "save it as UTF-8, or name its encoding in files.encodings (cp949 is Korean, cp932 Japanese)"
 
 # A news file may carry whole articles beside its headlines.
 csv.field_size_limit(MAX_FILE_BYTES)
+
+
+def to_utf8(content: bytes, encodings: Sequence[str]) -> bytes:
+    """Text in Unicode or one of `encodings`, as UTF-8 with no byte-order mark."""
+    if content.isascii():
+        return content
+    allowed = [*encodings, "utf-8", "utf-8-sig", "utf-16"]
+    try:
+        found = chardet.detect(
+            content, include_encodings=allowed, no_match_encoding=allowed[0], max_bytes=len(content), compat_names=False
+        )
+        return content.decode(str(found["encoding"])).encode()
+    except (ValueError, LookupError) as error:
+        known = ", ".join(["UTF-8", "UTF-16", *encodings])
+        raise DataError(f"it is not text in any of {known}: {ENCODING_ADVICE}.") from error
 
 
 class DelimitedSheet:
     name = ""
 
     def __init__(self, content: bytes) -> None:
-        self.content = content if content.isascii() else decode(content).encode()
+        self.content = content
         if re.match(rb"\s*<(!doctype|html|table|\?xml|meta|head)", self.content, re.I):
             raise DataError("it is a web page, not a table: open it in a spreadsheet and save it as CSV or xlsx.")
         sample = re.sub(QUOTED, b'"', self.content[:SAMPLE_BYTES])

@@ -59,7 +59,7 @@ def read_news_files(
     subjects = Subjects(members)
 
     def read(name: str, path: Path) -> tuple[list[NewsTable], list[str]]:
-        found, notes = find_tables(path, name, lambda sheet: find_news_header(sheet, columns))
+        found, notes = find_tables(path, name, settings.encodings, lambda sheet: find_news_header(sheet, columns))
         return [_read_table(name, table, subjects, timezone, settings) for table in found], notes
 
     tables, findings, notes = [], [], files.ignored_notes()

@@ -91,7 +91,9 @@ def _read_tables(
         return bool(not wanted or names_tickers or loose_key(own) in wanted or YEAR.fullmatch(own))
 
     def read(name: str, path: Path) -> tuple[list[PriceTable], list[str]]:
-        found, notes = find_tables(path, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
+        found, notes = find_tables(
+            path, name, settings.encodings, lambda sheet: find_price_header(sheet, columns, settings.wide)
+        )
         return [read_bars(name, table, settings) for table in found if may_be_wanted(name, table)], notes
 
     tables, failures, notes = [], {}, []

@@ -65,10 +65,12 @@ def read_each(
         pool.shutdown(cancel_futures=True)
 
 
-def find_tables(path: Path, name: str, find_header: Callable[[Sheet], Header]) -> tuple[list[Table], list[str]]:
+def find_tables(
+    path: Path, name: str, encodings: list[str], find_header: Callable[[Sheet], Header]
+) -> tuple[list[Table], list[str]]:
     """The file's tables, and a note for each sheet that has cells but no table."""
     found, failures = [], []
-    for sheet in open_sheets(path):
+    for sheet in open_sheets(path, encodings):
         try:
             found.append((sheet, find_header(sheet)))
         except NoTableError as error:

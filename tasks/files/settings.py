@@ -1,11 +1,12 @@
 """What settles a file that can't be read from its own content."""
 
+import codecs
 from typing import Literal
 from zoneinfo import available_timezones
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from tasks.settings import Settings
+from tasks.settings import CommaList, Settings
 
 
 class ColumnSettings(Settings):
@@ -34,6 +35,8 @@ class ColumnSettings(Settings):
 class FileSettings(Settings):
     """How to read a file whose own content leaves it open."""
 
+    encodings: CommaList[str] = Field(["cp1252"])
+    """What a text file may be in besides UTF-8 and UTF-16, such as cp949, cp932 or euc-jp. Put the likeliest first."""
     date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
     """The order of day, month and year in 01/02/03, where a file's other dates don't show it."""
     decimal_mark: Literal["auto", "point", "comma"] = "auto"
@@ -42,6 +45,16 @@ class FileSettings(Settings):
     """Read a table with no close column as a column of closes per ticker, even if its headers aren't like tickers."""
     news_timezone: str = ""
     """The zone of news times that state none, such as UTC or Asia/Seoul. Empty means the exchange's."""
+
+    @field_validator("encodings")
+    @classmethod
+    def _are_known_encodings(cls, names: list[str]) -> list[str]:
+        for name in names:
+            try:
+                codecs.lookup(name)
+            except LookupError:
+                raise ValueError(f"{name!r} is not an encoding; use a name such as cp949 or cp932") from None
+        return names
 
     @field_validator("news_timezone")
     @classmethod

@@ -74,7 +74,7 @@ def check_listing_file(path: Path) -> Path:
 
 
 def read_listing(path: Path, provider: str, files: FileSettings) -> pd.DataFrame:
-    rows = read_rows(path)
+    rows = read_rows(path, files.encodings)
     with naming_errors(path.name):
         table = _find_table(rows)
         listing = _tickers_and_names(table, provider)

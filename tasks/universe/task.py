@@ -43,7 +43,7 @@ def stored_members(
     return {"members": conform(history, MEMBERS), "notes": notes_table()}
 
 
-@stage("read listing", libraries=("charset-normalizer", "python-calamine"))
+@stage("read listing", libraries=("chardet", "python-calamine"))
 def apply_listing(
     members: Ref,
     bars: Ref,

@@ -57,10 +57,16 @@ def test_prices_from_files_switch_the_presets_feeds_off_but_not_the_users(tmp_pa
     assert load_pipeline("us", tmp_path, overrides=["prices=bars", "feeds.yahoo=true"]).config.feeds.is_on
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_saved_by_notepad_reads_the_same(tmp_path, encoding):
     home = saved(tmp_path, 'description = "코스피 대형주"\r\nseed = 2\r\n', encoding=encoding)
     assert load_pipeline("kr", home).config.description == "코스피 대형주"
+
+
+@pytest.mark.parametrize("encoding", ["cp949", "utf-16"])
+def test_a_settings_file_that_is_not_utf8_is_refused_with_the_remedy(tmp_path, encoding):
+    with pytest.raises(SettingsError, match=r"afterbell\.toml is not in UTF-8.*save it again"):
+        load_pipeline("kr", saved(tmp_path, 'description = "코스피 대형주"', encoding=encoding))
 
 
 @pytest.mark.parametrize(

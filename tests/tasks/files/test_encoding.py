@@ -1,6 +1,6 @@
 import pytest
 
-from tasks.files.encoding import decode
+from tasks.files.delimited import to_utf8
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "utf_8", "utf_8_sig", "utf_16"])
@@ -13,4 +13,4 @@ from tasks.files.encoding import decode
     ],
 )
 def test_short_headers_and_company_names_in_mixed_scripts_are_read_as_written(text, encoding):
-    assert decode(text.encode(encoding)) == text
+    assert to_utf8(text.encode(encoding), ["cp932", "euc-jp"]).decode() == text

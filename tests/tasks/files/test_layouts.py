@@ -4,6 +4,7 @@ from datetime import datetime
 import pandas as pd
 import pytest
 
+from flows.pipeline import compose
 from storage.errors import DataError, SettingsError
 from tests.tasks.files.reading import read_prices, rows, save, warnings, workbook
 
@@ -55,7 +56,9 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_the_same_bars(tmp_path, layout):
-    bars = read_prices(save(tmp_path, {"ABC.csv": LAYOUTS[layout]}))["bars"]
+    market = {"Korean": "kr", "Japanese": "jp"}.get(layout.split()[0], "us")
+    encodings = compose(market, {}, []).files.encodings
+    bars = read_prices(save(tmp_path, {"ABC.csv": LAYOUTS[layout]}), encodings=encodings)["bars"]
     assert rows(bars, *COLUMNS) == BARS
     assert set(bars["ticker"]) == {"ABC"}
 

@@ -145,7 +145,7 @@ def test_a_row_is_about_the_members_that_it_names(tmp_path, header, cells, subje
 )
 def test_text_survives_the_encoding_that_saved_it(tmp_path, text, encoding):
     save(tmp_path, {"AAPL.csv": f'date,headline\n2024-01-09,"{text}"\n'.encode(encoding)})
-    assert read_news(tmp_path)["news"]["text"].tolist() == [text]
+    assert read_news(tmp_path, encodings=[encoding])["news"]["text"].tolist() == [text]
 
 
 def test_tickers_under_an_unknown_header_do_not_become_market_news(tmp_path):

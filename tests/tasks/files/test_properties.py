@@ -35,8 +35,8 @@ def random_bars(rng):
     ]
 
 
-def random_files(rng, bars, shape):
-    encoding, number, pattern = rng.choice(list(HEADERS)), rng.choice(NUMBERS), rng.choice(DATES)
+def random_files(rng, bars, shape, encoding):
+    number, pattern = rng.choice(NUMBERS), rng.choice(DATES)
     names, case = HEADERS[encoding], rng.choice([str, str.upper, str.lower])
     cells = pd.DataFrame(bars[:: rng.choice([1, -1])])
     cells = cells.assign(date=cells["date"].dt.strftime(pattern), **cells[["open", "close", "volume"]].map(number))
@@ -78,7 +78,8 @@ def test_a_random_table_in_a_random_layout_reads_back_equal(tmp_path, shape, see
     rng = random.Random(f"{shape} {seed}")
     bars = random_bars(rng)
     columns = ["ticker", "date", "close", *([] if shape == "wide" else ["open", "volume"])]
-    read = read_prices(save(tmp_path, random_files(rng, bars, shape)))
+    encoding = rng.choice(list(HEADERS))
+    read = read_prices(save(tmp_path, random_files(rng, bars, shape, encoding)), encodings=[encoding])
     assert rows(read["bars"], *columns) == rows(pd.DataFrame(bars), *columns)
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from storage.errors import DataError
 from tasks.files.listing import scan_files
-from tasks.files.prices_task import read_prices as read_prices_stage
 from tasks.files.settings import ColumnSettings, FileSettings
+from tasks.files.task import read_prices as read_prices_stage
 from tests.tasks.files.reading import read_prices, rows, save, warnings, workbook
 
 ONE_BAR = "Date,Close\n2024-01-02,1\n"

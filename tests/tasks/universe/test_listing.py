@@ -15,7 +15,7 @@ KRX_OWN = "종목코드,종목명,시장구분\n005930,삼성전자,KOSPI\n0126Z
 )
 def test_korean_codes_are_spelled_for_the_provider(tmp_path, content, provider, tickers):
     (path := tmp_path / "krx.csv").write_bytes(content)
-    listing = read_listing(path, provider, FileSettings())
+    listing = read_listing(path, provider, FileSettings(encodings=["cp949"]))
     assert list(listing["ticker"]) == tickers
     assert listing["name"][0] == "삼성전자"
 

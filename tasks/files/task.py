@@ -1,4 +1,4 @@
-"""The stage that reads the user's news files."""
+"""The stages that read the user's price and news files."""
 
 import pyarrow.compute as pc
 
@@ -6,11 +6,20 @@ from storage.cache import Outputs
 from storage.tables import Ref
 from tasks.files.listing import UserFiles
 from tasks.files.news import read_news_files
+from tasks.files.prices import read_price_files
 from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.stage import stage
 
+LIBRARIES = ("chardet", "python-calamine")
 
-@stage("read news", libraries=("charset-normalizer", "python-calamine"))
+
+@stage("read prices", libraries=LIBRARIES)
+def read_prices(files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings) -> Outputs:
+    """The bars in the user's files, unrepaired, and how each file was read. No `tickers` means all."""
+    return read_price_files(files, tickers, columns, settings)
+
+
+@stage("read news", libraries=LIBRARIES)
 def read_news(
     files: UserFiles, members: Ref, timezone: str, columns: ColumnSettings, settings: FileSettings
 ) -> Outputs:
