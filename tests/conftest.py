@@ -6,6 +6,7 @@ from hypothesis import settings
 import flows  # noqa: F401 (switches telemetry off)
 from storage.cache import StageCache
 from storage.tables import conform
+from tasks import keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -28,3 +29,17 @@ def sessions_of(tmp_path_factory):
 
     shared = StageCache(tmp_path_factory.mktemp("calendars"))
     return lambda code="XNYS", closures=(): list_sessions.execute(shared, code, list(closures), 2027)[0]["sessions"]
+
+
+@pytest.fixture
+def edit_module(tmp_path, monkeypatch):
+    """Has cache keys read an edited copy of a module's source."""
+
+    def edit(module):
+        find, copy = keys._find_source, tmp_path / f"{module}.py"
+        copy.write_bytes(find(module).read_bytes() + b"CHANGED = True\n")
+        monkeypatch.setattr(keys, "_find_source", lambda name: copy if name == module else find(name))
+        keys.code_digest.cache_clear()
+
+    yield edit
+    keys.code_digest.cache_clear()

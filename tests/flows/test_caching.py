@@ -3,7 +3,6 @@ import shutil
 import pandas as pd
 import pytest
 
-from tasks import keys
 from tests.flows.desk import Desk, output, ran, rows_of, said, small_market
 from tests.tasks.embed.tiny_bert import save_tiny_bert
 
@@ -80,18 +79,11 @@ def test_the_next_session_reuses_the_fit_until_the_month_ends(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "stages"),
-    [("tasks/outliers/task.py", {"outliers"}), ("tasks/train/networks.py", {"train", "forecast"})],
+    [("tasks.outliers.task", {"outliers"}), ("tasks.train.networks", {"train", "forecast"})],
 )
-def test_a_change_to_a_stages_code_reruns_it(desk, tmp_path, monkeypatch, module, stages):
-    for package in ("tasks", "storage"):
-        shutil.copytree(keys.SOURCE_ROOT / package, tmp_path / "source" / package)
-    with (tmp_path / "source" / module).open("a") as source:
-        source.write("CHANGED = True\n")
-    with monkeypatch.context() as patch:
-        patch.setattr(keys, "SOURCE_ROOT", tmp_path / "source")
-        patch.setattr(keys, "_read_module", keys._read_module.__wrapped__)
-        patch.setattr(keys, "code_digest", keys.code_digest.__wrapped__)
-        assert ran(desk.night("seed=0")) & GRAPH == stages
+def test_a_change_to_a_stages_code_reruns_it(desk, edit_module, module, stages):
+    edit_module(module)
+    assert ran(desk.night("seed=0")) & GRAPH == stages
 
 
 def test_deleted_truncated_and_altered_files_are_rebuilt(desk, warm):

@@ -14,8 +14,6 @@ import pytest
 from huggingface_hub import constants
 
 from storage.errors import TextModelError
-from tasks import keys
-from tasks.embed import spec
 from tasks.embed.settings import TextSettings
 from tasks.embed.spec import describe_encoder
 from tests.tasks.embed.conftest import CUTOFF, WORDS, news_frame, random_texts
@@ -88,10 +86,9 @@ def test_a_branch_that_has_moved_is_another_version(hub, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("edited", "is_kept"), [("storage.errors", True), ("tasks.embed.packed", False)])
-def test_stored_vectors_outlive_changes_to_all_but_the_encoders_code(tiny, monkeypatch, edited, is_kept):
-    before, read = digest(tiny), keys._read_module
-    monkeypatch.setattr(keys, "_read_module", lambda name: (read(name)[0] + "#" * (name == edited), read(name)[1]))
-    monkeypatch.setattr(spec, "code_digest", keys.code_digest.__wrapped__)
+def test_stored_vectors_outlive_changes_to_all_but_the_encoders_code(tiny, edit_module, edited, is_kept):
+    before = digest(tiny)
+    edit_module(edited)
     assert (digest(tiny) == before) == is_kept
 
 
