@@ -84,7 +84,12 @@ def screen(prices: Array, cache: StageCache) -> Refs:
 
     days = pd.bdate_range("2018-01-01", periods=prices.shape[1], name="date")
     returns = pd.DataFrame(np.log(prices.T), days, pd.RangeIndex(len(prices), name="ticker").astype(str)).diff()
-    rows = returns.stack().reset_index(name="log_return").assign(is_suspect=False).reindex(columns=HISTORY.names)
+    rows = (
+        returns.stack()
+        .reset_index(name="log_return")
+        .assign(is_suspect=False, is_member=True)
+        .reindex(columns=HISTORY.names)
+    )
     history = cache.put("history", None, {"history": conform(rows, HISTORY)})[0]["history"]
     return find_outliers.execute(cache, history, OutlierSettings())[0]
 

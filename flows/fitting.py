@@ -31,15 +31,15 @@ class Fit:
 def fit_models(run: Run, inputs: Inputs, text: Refs, cutoff: pd.Timestamp) -> Fit:
     runner, config = run.runner, run.config
     panel = _panel_for_fit(run, inputs, cutoff)
-    past = runner.run(cut_history, panel, inputs.members, text.get("daily"), cutoff, config.universe.top)
+    past = runner.run(
+        cut_history, panel, inputs.members, inputs.sessions, text.get("daily"), cutoff, config.universe.top
+    )
     run.passed("history")
     tables = runner.run(find_outliers, past["history"], config.outliers)
     run.passed("outliers")
     tables |= runner.run(cluster_tickers, tables["zscores"], tables["screen"], config.cluster, config.seed)
     run.passed("cluster")
-    tables |= runner.run(
-        build_features, past["history"], past["text"], tables["screen"], tables["clusters"], config.features
-    )
+    tables |= runner.run(build_features, past, tables["screen"], tables["clusters"], config.features)
     run.passed("features")
 
     names = dict.fromkeys([*config.train.models, *config.train.baselines])
@@ -62,11 +62,12 @@ def make_forecasts(run: Run, inputs: Inputs, text: Refs, fit: Fit, first: pd.Tim
         build_recent_features,
         inputs.panel,
         inputs.members,
+        inputs.sessions,
         daily,
         fitted,
         last,
         config.train.window,
-        config.universe.top > 0,
+        config.universe.top,
     )
     made = runner.run(
         forecast, recent["features"], recent["quotes"], fit.models, inputs.sessions, config.horizons, fit.cutoff, first

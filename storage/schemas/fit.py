@@ -7,9 +7,8 @@ from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 
 # The panel up to the cutoff, as known then, without the levels that splits and dividends restate.
-HISTORY = pa.schema(
-    [field for field in PANEL if field.name not in ("close", "traded_value", "doubtful_return", "known_on")]
-)
+HISTORY_BARS = [name for name in PANEL.names if name not in ("close", "traded_value", "doubtful_return", "known_on")]
+HISTORY = pa.schema([*map(PANEL.field, HISTORY_BARS), ("is_member", pa.bool_())])
 
 # Key: ticker. The index is compounded from returns; `mean` and `deviation` are null if it can't be standardised.
 SCREEN = pa.schema(
@@ -27,7 +26,7 @@ SCREEN = pa.schema(
 )
 
 # Key: date, ticker.
-ZSCORES = pa.schema([("date", DAY), ("ticker", pa.string()), ("z", pa.float32())])
+ZSCORES = pa.schema([("date", DAY), ("ticker", pa.string()), ("z", pa.float32()), ("is_member", pa.bool_())])
 
 # Key: ticker. Only fitted tickers make the mean lines; the others take the nearest.
 CLUSTERS = pa.schema(
@@ -42,7 +41,7 @@ CLUSTERS = pa.schema(
 # Key: date, cluster.
 CLUSTER_MEANS = pa.schema([("date", DAY), ("cluster", pa.int16()), ("z", pa.float32())])
 
-# Sorted by its key: ticker, date. Float16 columns follow, named "daily.GROUP.NAME" or "summary.GROUP.NAME".
+# Sorted by its key: date, ticker. Float16 columns follow, named "daily.GROUP.NAME" or "summary.GROUP.NAME".
 FEATURES = pa.schema(
     [
         ("date", DAY),

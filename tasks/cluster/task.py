@@ -20,7 +20,9 @@ def cluster_tickers(zscores: Ref, screen: Ref, settings: ClusterSettings, seed: 
     grid, scale = Grid.of(zscores.arrow()), screen.read().set_index("ticker")
     is_kept = (scale["deviation"].notna() & scale["crossed_on"].isna())[grid.tickers].to_numpy()
     z, is_first = grid.values("z")[:, is_kept], grid.dates <= scale["split_date"].iloc[0]
-    is_fitted = np.isfinite(z[is_first]).mean(axis=0) >= MIN_COVERAGE
+    # The clusters are those of the members at the first part's end, whatever became of them.
+    is_member = pd.DataFrame(grid.values("is_member")[:, is_kept]).ffill().eq(1).to_numpy(bool)
+    is_fitted = is_member[is_first][-1] & (np.isfinite(z[is_first]).mean(axis=0) >= MIN_COVERAGE)
 
     needed = MIN_TICKERS_PER_CLUSTER * settings.n_clusters
     if is_fitted.sum() < needed:
@@ -28,7 +30,9 @@ def cluster_tickers(zscores: Ref, screen: Ref, settings: ClusterSettings, seed: 
         return {"clusters": CLUSTERS.empty_table(), "means": CLUSTER_MEANS.empty_table(), "notes": notes_table([note])}
 
     fitted_labels = _fit_labels(z[is_first][:, is_fitted], settings, seed)
-    lines = mean_lines(z[:, is_fitted], fitted_labels, fitted_labels.max() + 1)
+    lines = mean_lines(
+        np.where(is_first[:, None] | is_member, z, np.nan)[:, is_fitted], fitted_labels, fitted_labels.max() + 1
+    )
     distances = distances_to(lines[is_first], z[is_first])
     labels = distances.argmin(axis=1)
     labels[is_fitted] = fitted_labels

@@ -48,7 +48,8 @@ def cluster_features(market: Market, screen: pd.DataFrame, clusters: pd.DataFram
     panel = market.panel
     assigned = clusters.set_index("ticker").reindex(panel.tickers)
     labels = assigned["cluster"].fillna(-1).to_numpy(int)
-    is_known = (panel.dates > screen["split_date"].iloc[0])[:, None] & (labels >= 0)
+    is_later = (panel.dates > screen["split_date"].iloc[0])[:, None]
+    is_known = is_later & (labels >= 0)
 
     def feature(name: str, definition: str, values: Array) -> Feature:
         return Feature(name, definition, np.where(is_known, np.arcsinh(values), np.nan))
@@ -56,7 +57,8 @@ def cluster_features(market: Market, screen: pd.DataFrame, clusters: pd.DataFram
     z = zscores(panel, screen)
     distances = np.log1p(np.stack(clusters["distances"].tolist()).astype(float))
     line_makers = np.where(assigned["is_fitted"].eq(True), labels, -1)
-    lines = mean_lines(np.where(has_crossed(z, panel, screen), np.nan, z), line_makers, distances.shape[1])
+    is_counted = (~is_later | market.is_member) & ~has_crossed(z, panel, screen)
+    lines = mean_lines(np.where(is_counted, z, np.nan), line_makers, distances.shape[1])
     # Against the other clusters: a line's own level and moves would tell a network which day it is.
     relative = (lines - lines.mean(axis=1, keepdims=True))[:, labels]
     yield feature("mean", "Its cluster's mean z-score less the mean of all clusters'", relative)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tasks.grid import Array, Grid
 from tasks.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean
@@ -39,22 +40,45 @@ class Market:
     """The series that several feature groups share, each computed once. All are sessions by tickers."""
 
     panel: Grid
-    is_member: Array
+    # The exchange's sessions, to beyond the panel's last.
+    calendar: pd.DatetimeIndex
+
+    def between(self, start: int, end: int) -> "Market":
+        """The market of those sessions alone. The panel must be sorted by date."""
+        panel = self.panel
+        rows = slice(*panel.row_dates.searchsorted([start, end]))
+        positions = panel.row_dates[rows] - start, panel.row_tickers[rows]
+        return Market(Grid(panel.table[rows], panel.dates[start:end], panel.tickers, *positions), self.calendar)
+
+    def session_after(self, count: int) -> pd.DatetimeIndex:
+        """For each session, the calendar's `count`th after it. NaT where the calendar doesn't reach."""
+        positions = self.calendar.searchsorted(self.panel.dates, side="right") + count - 1
+        is_covered = (self.panel.dates >= self.calendar[0]) & (positions < len(self.calendar))
+        return self.calendar[np.where(is_covered, positions, 0)].where(is_covered)
 
     def column(self, column: str) -> Array:
         """A panel column without suspect bars."""
         return np.where(np.isnan(self.returns), np.nan, self.panel.values(column))
 
     def of_members(self, values: Array) -> Array:
-        return np.where(self.is_member & ~np.isnan(self.returns), values, np.nan)
+        return np.where(self.has_member_return, values, np.nan)
 
     def relative(self, values: Array) -> Array:
         """The values less the members' mean of the day, so that a feature doesn't tell a network which day it is."""
         return values - np.where(self.has_market, day_mean(self.of_members(values)), 0)
 
     @cached_property
+    def is_member(self) -> Array:
+        return self.panel.flags("is_member")
+
+    @cached_property
     def returns(self) -> Array:
         return self.panel.values("log_return")
+
+    @cached_property
+    def has_member_return(self) -> Array:
+        has_return: Array = self.is_member & ~np.isnan(self.returns)
+        return has_return
 
     @cached_property
     def volatility(self) -> Array:
@@ -66,7 +90,7 @@ class Market:
 
     @cached_property
     def has_market(self) -> Array:
-        counts: Array = (self.is_member & ~np.isnan(self.returns)).sum(axis=1, keepdims=True)
+        counts: Array = self.has_member_return.sum(axis=1, keepdims=True)
         return counts >= MIN_TICKERS_TO_RANK
 
     @cached_property

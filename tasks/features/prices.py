@@ -139,7 +139,7 @@ def market_features(market: Market) -> Features:
 def season_features(market: Market) -> Features:
     """Recurring events and the calendar. Results and record dates come at the same point of each quarter and year."""
     dates, residual = market.panel.dates, np.nan_to_num(market.residual)
-    tomorrow = dates + pd.offsets.BDay()
+    tomorrow = market.session_after(1)
     size = np.abs(market.gap) + EVENT_RETURN_WEIGHT * np.abs(market.residual)
     size += EVENT_VOLUME_WEIGHT * np.nan_to_num(market.relative_volume)
     events = np.nan_to_num(np.maximum(market.relative(size) - EVENT_THRESHOLD, 0))
@@ -167,9 +167,8 @@ def season_features(market: Market) -> Features:
     fortnight = ago(trailing_sum(residual, sessions=10), YEAR - WEEK)
     yield Feature("year_ago_weeks", "The residual of the two weeks around then", fortnight, scale=1 / 3)
 
-    month_end = tomorrow + pd.offsets.MonthEnd(0) + pd.Timedelta(days=1)
-    is_last = np.busday_count(tomorrow.to_numpy("M8[D]"), month_end.to_numpy("M8[D]")) <= 1
-    is_first = tomorrow.day <= 2
+    is_last = np.abs(market.session_after(2).month - tomorrow.month) > 0
+    is_first = np.abs(tomorrow.month - dates.month) > 0
     yield Feature("is_monday", "Whether it is Monday", (dates.day_name() == "Monday")[:, None])
     yield Feature("is_friday", "Whether it is Friday", (dates.day_name() == "Friday")[:, None])
     yield Feature("is_before_month_end", "Whether the next session is its month's last", is_last[:, None])

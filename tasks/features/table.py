@@ -1,6 +1,6 @@
-"""Assembles the feature groups into the FEATURES table, the same way for a fit and for a forecast."""
+"""The one function that builds features, for a fit and for a forecast alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,63 +14,103 @@ from tasks.features.clusters import cluster_features, peer_features
 from tasks.features.market import Features, Market
 from tasks.features.text import text_features
 from tasks.grid import Array
+from tasks.history.cutoff import warm_up_start
 
+# Features are of about unit size, so this cuts only a freak value.
 LIMIT = 8.0
-MAX_CELLS = 5e8
+MAX_TEXT_CELLS = 5e8
 
 
 @dataclass(frozen=True)
-class Sources:
-    market: Market
+class FitInputs:
+    """What the cluster and text groups need besides prices."""
+
     screen: pd.DataFrame
     clusters: pd.DataFrame
     text: pa.Table
     projection: pd.DataFrame
 
 
-# A model reads a window of the daily groups, and only the last session of the summaries.
-GROUPS: dict[str, tuple[str, Callable[[Sources], Features]]] = {
-    "return": ("daily", lambda s: prices.return_features(s.market)),
-    "bar": ("daily", lambda s: prices.bar_features(s.market)),
-    "volume": ("daily", lambda s: prices.volume_features(s.market)),
-    "ranks": ("daily", lambda s: prices.rank_features(s.market)),
-    "volatility": ("summary", lambda s: prices.volatility_features(s.market)),
-    "momentum": ("summary", lambda s: prices.momentum_features(s.market)),
-    "habits": ("summary", lambda s: prices.autocorrelation_features(s.market)),
-    "market": ("summary", lambda s: prices.market_features(s.market)),
-    "seasons": ("summary", lambda s: prices.season_features(s.market)),
-    "peers": ("summary", lambda s: peer_features(s.market)),
-    "cluster": ("summary", lambda s: cluster_features(s.market, s.screen, s.clusters)),
-    "text": ("daily", lambda s: text_features(s.market.panel, s.text, s.projection, is_market=False)),
-    "market_text": ("daily", lambda s: text_features(s.market.panel, s.text, s.projection, is_market=True)),
+# These give a session the same values in every fit.
+PRICE_GROUPS: dict[str, Callable[[Market], Features]] = {
+    "return": prices.return_features,
+    "bar": prices.bar_features,
+    "volume": prices.volume_features,
+    "ranks": prices.rank_features,
+    "volatility": prices.volatility_features,
+    "momentum": prices.momentum_features,
+    "habits": prices.autocorrelation_features,
+    "market": prices.market_features,
+    "seasons": prices.season_features,
+    "peers": peer_features,
 }
+FITTED_GROUPS: dict[str, Callable[[Market, FitInputs], Features]] = {
+    "cluster": lambda market, fit: cluster_features(market, fit.screen, fit.clusters),
+    "text": lambda market, fit: text_features(market.panel, fit.text, fit.projection, is_market=False),
+    "market_text": lambda market, fit: text_features(market.panel, fit.text, fit.projection, is_market=True),
+}
+# A network reads a window of these. The others are summaries, of which it reads the last session.
+DAILY_GROUPS = ("return", "bar", "volume", "ranks", "text", "market_text")
 
 
-def feature_table(sources: Sources, groups: list[str], is_kept: Array, is_usable: Array, settled: Array) -> pa.Table:
-    """A row for each cell of `is_kept`. A feature that is unknown is zero."""
-    market = sources.market
-    if np.prod(market.panel.shape, dtype=float) * len(sources.projection) > MAX_CELLS:
+def feature_table(
+    market: Market, fit: FitInputs, groups: list[str], first: pd.Timestamp, is_usable: Array, settled: Array
+) -> pa.Table:
+    """The rows of FEATURES for the bars from `first` on. The market must reach back to `warm_up_start(first)`."""
+    panel = market.panel
+    if np.prod(panel.shape, dtype=float) * len(fit.projection) > MAX_TEXT_CELLS:
         raise SettingsError(
             "The text vectors won't fit in memory: choose fewer tickers, or set features.text_dimensions=16."
         )
-    tickers, days = np.nonzero(is_kept.T)
-    cells = days * is_kept.shape[1] + tickers
+    is_kept = panel.has_row() & (panel.dates >= first)[:, None]
+    days, tickers = np.nonzero(is_kept)
+    years = pa.concat_tables(_price_tables(market, groups, first))
     columns = {
-        "date": pa.array(market.panel.dates).take(days),
-        "ticker": pa.array(market.panel.tickers, pa.string()).take(tickers),
-        "is_usable": is_usable.take(cells),
-        "log_return": market.returns.take(cells).astype(np.float32),
-        "settled_return": settled.take(cells).astype(np.float32),
-        "volatility": market.volatility.take(cells).astype(np.float32),
+        "date": pa.array(panel.dates).take(days),
+        "ticker": pa.array(panel.tickers, pa.string()).take(tickers),
+        "is_usable": is_usable[is_kept],
+        "log_return": market.returns[is_kept].astype(np.float32),
+        "settled_return": settled[is_kept].astype(np.float32),
+        **dict(zip(years.column_names, years.columns, strict=True)),
     }
-    table = pa.table(columns, FEATURES)
-    for group, (kind, compute) in GROUPS.items():
-        for name, _, values, scale, shift in compute(sources) if group in groups else ():
-            column = np.broadcast_to(values * scale + shift, is_kept.shape).astype(np.float32).take(cells)
-            column = column.clip(-LIMIT, LIMIT)
-            column[np.isnan(column)] = 0
-            table = table.append_column(f"{kind}.{group}.{name}", pa.array(column.astype(np.float16)))
-    return table
+    for group, compute in FITTED_GROUPS.items():
+        if group in groups:
+            columns |= _columns(group, compute(market, fit), is_kept)
+    return pa.table(columns)
+
+
+def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Iterator[pa.Table]:
+    """The volatility and the price groups, a year at a time.
+
+    A trailing average remembers where it began. Each year's begin on a date that the year alone decides, so a session's
+    values don't depend on the span that was asked for. The prices' first years begin together, and are done as one.
+    """
+    dates = market.panel.dates
+    starts = dates.searchsorted(dates.map(warm_up_start))
+    for start in np.unique(starts[dates >= first]):
+        end = starts.searchsorted(start, side="right")
+        year = market.between(start, end)
+        is_kept = year.panel.has_row() & ((starts == start) & (dates >= first))[start:end, None]
+        columns = {"volatility": year.volatility[is_kept].astype(np.float32)}
+        for group, compute in PRICE_GROUPS.items():
+            if group in groups:
+                columns |= _columns(group, compute(year), is_kept)
+        yield pa.table(columns)
+
+
+def _columns(group: str, features: Features, is_kept: Array) -> dict[str, Array]:
+    """The features' values in the kept cells, as a model sees them. One that is unknown is zero."""
+    columns, cells = {}, np.flatnonzero(is_kept)
+    for name, _, values, scale, shift in features:
+        column = np.broadcast_to(values, is_kept.shape).take(cells) * scale + shift
+        column = column.astype(np.float32).clip(-LIMIT, LIMIT)
+        column[np.isnan(column)] = 0
+        columns[f"{kind_of(group)}.{group}.{name}"] = column.astype(np.float16)
+    return columns
+
+
+def kind_of(group: str) -> str:
+    return "daily" if group in DAILY_GROUPS else "summary"
 
 
 def columns_of(table: pa.Table, *groups: str) -> list[str]:

@@ -8,17 +8,18 @@ import pyarrow.compute as pc
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.common import notes_table
-from storage.schemas.fit import FEATURE_GROUPS, HISTORY, PROJECTION, QUOTES
+from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, PROJECTION, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.text import DAILY_TEXT
-from storage.tables import Ref, conform
+from storage.tables import Ref, Refs, conform
 from tasks.features.market import CLIP, Market
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
 from tasks.features.settings import FeatureSettings
-from tasks.features.table import Sources, columns_of, feature_table
+from tasks.features.table import FitInputs, columns_of, feature_table
 from tasks.features.text import fit_projection, rows_about
 from tasks.grid import Array, Grid
-from tasks.history.membership import is_member, members_on
+from tasks.history.cutoff import warm_up_start
+from tasks.history.membership import read_members
 from tasks.outcomes import forward_returns
 from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
 from tasks.split import Split
@@ -29,31 +30,30 @@ MIN_TRAINING_BARS = 20
 MIN_TEXT_SESSIONS = 60
 CROSS_SECTIONAL = ("ranks", "peers")
 OPTIONAL = ("cluster", "text", "market_text")
-# Trailing statistics start this long before the cutoff, so that a night and a backtest compute the same ones.
-LOOKBACK = pd.DateOffset(years=2)
 # What baselines and the longest window read before the first session that is forecast.
 MIN_CONTEXT_SESSIONS = 60
 
 
-@stage("features")
-def build_features(history: Ref, text: Ref, screen: Ref, clusters: Ref, settings: FeatureSettings) -> Outputs:
-    """The history's features, the text projection, and which feature groups earn their place."""
-    panel, outliers = Grid.of(history.arrow()), screen.read()
-    split = Split.of(len(panel.dates), horizon=1)
-    market = Market(panel, np.ones(panel.shape, bool))
-    all_text = text.arrow()
-    training_text = all_text.filter(pc.field("date") < panel.dates[split.training_end])
-    groups, notes = _available_groups(settings, panel, clusters, all_text, training_text)
+@stage("features", libraries=("scikit-learn", "scipy"))
+def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSettings) -> Outputs:
+    """The features of the history stage's tables, the text projection, and which feature groups earn their place."""
+    panel, outliers = Grid.of(pa.concat_tables([past["warm_up"].arrow(), past["history"].arrow()])), screen.read()
+    market = Market(panel, _dates(past["calendar"]))
+    dates = panel.dates[panel.row_dates[past["warm_up"].rows] :]
+    split = Split.of(len(dates), horizon=1)
+    all_text = past["text"].arrow()
+    training_text = all_text.filter(pc.field("date") < dates[split.training_end])
+    groups, notes = _available_groups(settings, market, clusters, all_text, training_text)
     has_text = "text" in groups or "market_text" in groups
     projection = fit_projection(training_text, settings.text_dimensions) if has_text else pd.DataFrame()
 
-    is_trained = ~panel.tickers.isin(outliers_of(outliers))
+    is_trained = panel.tickers.isin(outliers["ticker"]) & ~panel.tickers.isin(outliers_of(outliers))
     if not is_trained.any():
         is_trained = ~is_trained
         notes.append("Every ticker is an outlier, so the models train on them all.")
-    is_usable = ~np.isnan(market.returns) & (panel.has_row().cumsum(axis=0) > MIN_TRAINING_BARS) & is_trained
-    sources = Sources(market, outliers, clusters.read(), all_text, projection)
-    table = feature_table(sources, groups, panel.has_row(), is_usable, panel.values("settled_return"))
+    is_usable = market.has_member_return & (panel.has_row().cumsum(axis=0) > MIN_TRAINING_BARS) & is_trained
+    fit = FitInputs(outliers, clusters.read(), all_text, projection)
+    table = feature_table(market, fit, groups, dates[0], is_usable, panel.values("settled_return"))
 
     gains = _gains(table, groups, split) if settings.select else {}
     unused = [group for group, gain in gains.items() if not gain >= MIN_T_STATISTIC]
@@ -70,11 +70,11 @@ def build_features(history: Ref, text: Ref, screen: Ref, clusters: Ref, settings
 
 
 def _available_groups(
-    settings: FeatureSettings, panel: Grid, clusters: Ref, text: pa.Table, training_text: pa.Table
+    settings: FeatureSettings, market: Market, clusters: Ref, text: pa.Table, training_text: pa.Table
 ) -> tuple[list[str], list[str]]:
     absent: list[str] = [] if clusters.rows else ["cluster"]
     notes = []
-    if len(panel.tickers) < MIN_TICKERS_TO_RANK:
+    if not market.has_market.any():
         absent += CROSS_SECTIONAL
         notes.append(f"No ranks: they need {MIN_TICKERS_TO_RANK} tickers. The score is the expected return.")
     for group, is_market in (("text", False), ("market_text", True)):
@@ -108,40 +108,33 @@ def _switched_off(group: str, gain: float) -> str:
 
 @stage("recent features")
 def build_recent_features(
-    panel: Ref,
-    members: Ref,
-    text: Ref | None,
-    fit: dict[str, Ref],
-    last: pd.Timestamp,
-    window: int,
-    is_top: bool,
+    panel: Ref, members: Ref, sessions: Ref, text: Ref | None, fit: Refs, last: pd.Timestamp, window: int, top: int
 ) -> Outputs:
     """Features from the cutoff to `last`, and why any member has no forecast on that session."""
-    screen, clusters = fit["screen"].read(), fit["clusters"].read()
+    screen, clusters, calendar = fit["screen"].read(), fit["clusters"].read(), _dates(sessions)
     cutoff = screen["cutoff"].iloc[0]
-    span = (pc.field("date") > cutoff - LOOKBACK) & (pc.field("date") <= last)
-    grid = Grid.of(panel.arrow([*HISTORY.names, "close"], span))
-    is_listed = is_member(members, grid.dates.where(grid.dates > cutoff, cutoff), grid.tickers)
-    if is_top:
-        is_listed &= grid.tickers.isin(screen["ticker"])
-
-    market = Market(grid, is_listed)
+    days = _dates(panel)
+    first = days[max(days.searchsorted(cutoff) - max(window, MIN_CONTEXT_SESSIONS), 0)]
+    start = warm_up_start(first)
+    rows, wanted = read_members(panel, members, top, [*HISTORY_BARS, "close"], start, cutoff, last)
+    grid = Grid.of(rows, sorted({*pc.unique(rows["date"]).to_pandas(), last}))
+    market = Market(grid, calendar)
     bars = _bars_before(panel, grid) + grid.has_row().cumsum(axis=0)
-    is_usable = is_listed & ~np.isnan(market.returns) & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
+    is_usable = market.has_member_return & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
 
     groups = fit["groups"].read().query("is_used")["group"].tolist()
+    span = (pc.field("date") >= start) & (pc.field("date") <= last)
     daily_text = text.arrow(filters=span) if text else DAILY_TEXT.empty_table()
-    sources = Sources(market, screen, clusters, daily_text, fit["projection"].read())
-    first_kept = grid.dates.searchsorted(cutoff) - max(window, MIN_CONTEXT_SESSIONS)
-    is_kept = grid.has_row() & (np.arange(len(grid.dates)) >= first_kept)[:, None]
-
-    wanted = members_on(members, last)
-    wanted = wanted[wanted.isin(screen["ticker"])] if is_top else wanted
+    inputs = FitInputs(screen, clusters, daily_text, fit["projection"].read())
     return {
-        "features": feature_table(sources, groups, is_kept, is_usable, np.full(grid.shape, np.nan)),
+        "features": feature_table(market, inputs, groups, first, is_usable, np.full(grid.shape, np.nan)),
         "quotes": _quotes(grid, is_usable, screen, clusters),
         "skipped": conform(_skipped(grid, wanted.difference(grid.tickers[is_usable[-1]]), bars[-1]), SKIPPED),
     }
+
+
+def _dates(table: Ref) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(pc.unique(table.arrow(["date"])["date"]).to_pandas())
 
 
 def _bars_before(panel: Ref, grid: Grid) -> Array:

@@ -1,42 +1,46 @@
 """Cuts the panel and the text at the cutoff. Nothing that is fitted sees anything else."""
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.schemas.fit import HISTORY
+from storage.schemas.fit import HISTORY, HISTORY_BARS
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref
-from tasks.history.membership import members_on, most_traded
+from tasks.history.cutoff import warm_up_start
+from tasks.history.membership import read_members
 from tasks.stage import stage
 
 MAX_YEARS = 7
 MIN_SESSIONS = 120
+# The next session, and the one after it, which tells whether the next ends a month.
+SESSIONS_AHEAD = 2
 
 
 @stage("history")
-def cut_history(panel: Ref, members: Ref, text: Ref | None, cutoff: pd.Timestamp, top: int) -> Outputs:
-    """Returns, ratios and text of the members on the cutoff, as they were known then."""
-    tickers = members_on(members, cutoff)
-    if top:
-        tickers = most_traded(panel, tickers, cutoff, top)
-    span = (pc.field("date") > cutoff - pd.DateOffset(years=MAX_YEARS)) & (pc.field("date") <= cutoff)
-    is_chosen = pc.field("ticker").isin(pa.array(tickers, pa.string()))
+def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutoff: pd.Timestamp, top: int) -> Outputs:
+    """Returns, ratios and text of each day's members, the departed included, as they were known on the cutoff."""
+    first = cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
+    rows, _ = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], warm_up_start(first), cutoff, cutoff)
+    settled = pc.if_else(pc.less_equal(rows["known_on"], cutoff), rows["settled_return"], None)
+    rows = rows.set_column(HISTORY.get_field_index("settled_return"), "settled_return", settled).select(HISTORY.names)
 
-    rows = panel.arrow([*HISTORY.names, "known_on"], span & is_chosen)
-    sessions = pc.count_distinct(rows["date"]).as_py()
-    if sessions < MIN_SESSIONS:
+    span = (pc.field("date") >= first) & (pc.field("date") <= cutoff)
+    was_member = pc.field("ticker").isin(pc.unique(rows.filter(span & pc.field("is_member"))["ticker"]))
+    history = rows.filter(span & was_member)
+    count = pc.count_distinct(history["date"]).as_py()
+    if count < MIN_SESSIONS:
         raise DataError(
-            f"A fit needs {MIN_SESSIONS} sessions up to its cutoff, {cutoff:%Y-%m-%d}, and the prices have {sessions}: "
+            f"A fit needs {MIN_SESSIONS} sessions up to its cutoff, {cutoff:%Y-%m-%d}, and the prices have {count}: "
             "give a longer history or a later date."
         )
-    settled = pc.if_else(pc.less_equal(rows["known_on"], cutoff), rows["settled_return"], None)
-    history = rows.set_column(HISTORY.get_field_index("settled_return"), "settled_return", settled)
-
-    has_prices = pc.field("ticker").isin(pc.unique(rows["ticker"])) | pc.field("ticker").is_null()
+    calendar = sessions.arrow(["date"])
+    is_about_members = was_member | pc.field("ticker").is_null()
     return {
-        "history": history.select(HISTORY.names),
-        "text": text.arrow(filters=span & has_prices) if text else DAILY_TEXT.empty_table(),
+        "history": history,
+        "warm_up": rows.filter(pc.field("date") < first),
+        # No more than the features read, so that a calendar that has grown by a year leaves the fit cached.
+        "calendar": calendar.slice(0, len(calendar.filter(pc.field("date") <= cutoff)) + SESSIONS_AHEAD),
+        "text": text.arrow(filters=span & is_about_members) if text else DAILY_TEXT.empty_table(),
     }

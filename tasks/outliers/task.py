@@ -14,12 +14,12 @@ from tasks.stage import stage
 @stage("outliers")
 def find_outliers(history: Ref, settings: OutlierSettings) -> Outputs:
     """Each ticker's z-scores, and the tickers whose price ran away from its first part."""
-    grid = Grid.of(history.arrow(["date", "ticker", "log_return", "is_suspect"]))
+    grid = Grid.of(history.arrow(["date", "ticker", "log_return", "is_suspect", "is_member"]))
     screen = screen_outliers(grid, settings)
     z = pa.array(grid.gather(zscores(grid, screen)), from_pandas=True).cast(pa.float32())
     return {
         "screen": conform(screen, SCREEN),
-        "zscores": pa.table([grid.table["date"], grid.table["ticker"], z], schema=ZSCORES),
+        "zscores": pa.table([grid.table["date"], grid.table["ticker"], z, grid.table["is_member"]], schema=ZSCORES),
         "quality": conform(_describe(screen.dropna(subset="crossed_on")), QUALITY),
     }
 

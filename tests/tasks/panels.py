@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from storage.schemas.market import MEMBERS, PANEL
 from storage.tables import conform
@@ -12,6 +13,8 @@ from tasks.features.task import build_features
 from tasks.history.task import cut_history
 from tasks.outliers.settings import OutlierSettings
 from tasks.outliers.task import find_outliers
+
+WEEKDAYS = pd.bdate_range("2021", "2032")
 
 
 def random_returns(sessions=300, tickers=12, seed=0):
@@ -32,25 +35,24 @@ def members_of(tickers, day="1900-01-01"):
     return pd.DataFrame({"date": pd.Timestamp(day), "ticker": list(tickers), "name": None})
 
 
-def history_of(cache, panel, members=None, cutoff=None, top=0):
+def history_of(cache, panel, members=None, cutoff=None, top=0, calendar=WEEKDAYS):
     members = members_of(panel["ticker"].unique()) if members is None else members
-    refs, _ = cache.put("input", None, {"panel": conform(panel, PANEL), "members": conform(members, MEMBERS)})
-    return (
-        refs | cut_history.execute(cache, refs["panel"], refs["members"], None, cutoff or panel["date"].max(), top)[0]
-    )
+    tables = {"panel": conform(panel, PANEL), "members": conform(members, MEMBERS)}
+    refs, _ = cache.put("input", None, tables | {"sessions": pa.table({"date": calendar})})
+    inputs = (refs[name] for name in ("panel", "members", "sessions"))
+    return refs | cut_history.execute(cache, *inputs, None, cutoff or panel["date"].max(), top)[0]
 
 
-def screen_of(cache, returns):
-    refs = history_of(cache, panel_of(returns))
+def screen_of(cache, returns, members=None):
+    refs = history_of(cache, panel_of(returns), members)
     return refs | find_outliers.execute(cache, refs["history"], OutlierSettings())[0]
 
 
-def clusters_of(cache, returns, **settings):
-    refs = screen_of(cache, returns)
+def clusters_of(cache, returns, members=None, **settings):
+    refs = screen_of(cache, returns, members)
     return refs | cluster_tickers.execute(cache, refs["zscores"], refs["screen"], ClusterSettings(**settings), 0)[0]
 
 
-def features_of(cache, returns, **settings):
-    refs = clusters_of(cache, returns)
-    inputs = (refs[name] for name in ("history", "text", "screen", "clusters"))
-    return refs | build_features.execute(cache, *inputs, FeatureSettings(**settings))[0]
+def features_of(cache, returns, members=None, **settings):
+    refs = clusters_of(cache, returns, members)
+    return refs | build_features.execute(cache, refs, refs["screen"], refs["clusters"], FeatureSettings(**settings))[0]

@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.tasks.panels import clusters_of, random_returns
+from tests.tasks.panels import clusters_of, members_of, random_returns
 
 
 def planted():
@@ -32,6 +33,16 @@ def test_means_run_to_the_cutoff_and_distances_cover_the_first_part(cache):
     half = np.linalg.norm(means[105:210].sub(z["LATE"][105:210], axis=0), axis=0)
     np.testing.assert_allclose(clusters.loc["LATE", "distances"], half * np.sqrt(2), rtol=1e-4)
     assert not clusters.loc["LATE", "is_fitted"] and "NEW" not in clusters.index
+
+
+def test_a_mean_line_has_a_ticker_until_it_leaves_and_never_one_that_joins_after_the_first_part(cache):
+    returns, left = planted(), "2022-12-01"
+    stayers = [ticker for ticker in returns if ticker not in ("T00", "T01")]
+    members = pd.concat([members_of([*stayers, "T00"]), members_of([*stayers, "T01"], left)])
+    refs = clusters_of(cache, returns, members)
+    z = refs["zscores"].read().pivot(index="date", columns="ticker", values="z")
+    line = refs["means"].read().query("cluster == 3")["z"]
+    np.testing.assert_allclose(line, np.where(z.index < left, (z["T00"] + z["T02"]) / 2, z["T02"]), atol=1e-5)
 
 
 def test_identical_tickers_make_one_cluster(cache):

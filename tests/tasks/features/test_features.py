@@ -7,14 +7,18 @@ from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
 from tasks import trailing
 from tasks.features.market import Market
+from tasks.features.prices import season_features
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
-from tasks.features.table import GROUPS, Sources, feature_table
+from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
+from tasks.features.task import build_recent_features
 from tasks.features.text import fit_projection, text_features
 from tasks.grid import Grid
 from tasks.split import Split
-from tests.tasks.panels import features_of, panel_of, random_returns
+from tests.tasks.panels import WEEKDAYS, features_of, members_of, panel_of, random_returns
 
-PRICE_GROUPS = [group for group in GROUPS if group not in ("cluster", "text", "market_text")]
+
+def market_of(returns, calendar=WEEKDAYS):
+    return Market(Grid.of(pa.Table.from_pandas(panel_of(returns).assign(is_member=True))), calendar)
 
 
 def gappy(sessions=300, tickers=12):
@@ -40,14 +44,56 @@ def test_volatility_is_riskmetrics(cache):
 @pytest.mark.parametrize("sessions", [3, 130, 260, 391])
 def test_no_feature_changes_when_later_sessions_are_added(sessions):
     def table(returns):
-        grid = Grid.of(pa.Table.from_pandas(panel_of(returns)))
-        sources = Sources(Market(grid, np.ones(grid.shape, bool)), *[pd.DataFrame()] * 2, None, pd.DataFrame())
-        return feature_table(sources, PRICE_GROUPS, grid.has_row(), grid.has_row(), np.zeros(grid.shape)).to_pandas()
+        market, no_fit = market_of(returns), FitInputs(None, None, None, pd.DataFrame())
+        cells = market.panel.has_row(), np.zeros(market.panel.shape)
+        return feature_table(market, no_fit, list(PRICE_GROUPS), returns.index[0], *cells).to_pandas()
 
     returns = gappy(450, 30)
     whole = table(returns)
     early = whole[whole["date"] <= returns.index[sessions - 1]].reset_index(drop=True)
     pd.testing.assert_frame_equal(table(returns[:sessions]), early, check_exact=True)
+
+
+def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):
+    returns = gappy(1060, 30)
+    members = pd.concat([members_of(returns.columns[:25]), members_of(returns.columns[5:], "2025-11-03")])
+    fit = features_of(cache, returns, members, select=False)
+    inputs = (fit[name] for name in ("panel", "members", "sessions"))
+    recent = build_recent_features.execute(cache, *inputs, None, fit, returns.index[-1], 10, 0)[0]
+    seen, fitted = (
+        refs["features"].read().set_index(["date", "ticker"]).drop(columns=["is_usable", "settled_return"])
+        for refs in (recent, fit)
+    )
+    assert set(seen.index.get_level_values("date").year) == {2025, 2026} and "summary.cluster.mean" in seen
+    pd.testing.assert_frame_equal(seen, fitted.loc[seen.index], check_exact=True)
+
+
+def test_a_ticker_is_trained_on_and_counts_in_ranks_and_means_only_while_it_is_a_member(cache):
+    returns, left = random_returns(tickers=24), "2022-09-01"
+    members = pd.concat([members_of(returns.columns), members_of(returns.columns[1:], left)])
+    before, after = returns.copy(), returns.copy()
+    before.loc["2022-06-01", "T00"] = after.loc["2022-10-03":, "T00"] = -0.02
+    plain, moved_before, moved_after = (
+        features_of(cache, version, members, inputs=list(PRICE_GROUPS))["features"].read().query("is_usable")
+        for version in (returns, before, after)
+    )
+    assert plain.query("ticker == 'T00'")["date"].max() == pd.Timestamp("2022-08-31")
+    pd.testing.assert_frame_equal(moved_after, plain, check_exact=True)
+    assert not moved_before.query("ticker == 'T01'").equals(plain.query("ticker == 'T01'"))
+
+
+def test_the_next_session_and_the_turn_of_the_month_follow_the_exchanges_holidays(sessions_of):
+    calendar = pd.DatetimeIndex(sessions_of().read()["date"])
+    days = calendar[(calendar >= "2023-10") & (calendar < "2024-04-10")]
+    returns = random_returns(len(days)).set_axis(days)
+    # Good Friday was March 29, and April 1 is a day short of 13 weeks after January 2.
+    returns.loc["2024-01-02", "T00"] = 0.2
+    found = {each.name: pd.Series(each.values[:, 0], days) for each in season_features(market_of(returns, calendar))}
+    assert found["is_before_month_end"]["2024-03":].loc[lambda flags: flags].index.tolist() == [
+        pd.Timestamp("2024-03-27")
+    ]
+    assert found["is_before_month_start"]["2024-03":].idxmax() == pd.Timestamp("2024-03-28")
+    assert found["quarter_ago_other_day"]["2024-03-28"] > 1
 
 
 def test_only_the_chosen_inputs_are_built_and_outliers_are_not_trained_on(cache):

@@ -14,7 +14,7 @@ from flows.pipeline import Pipeline
 from flows.reporting import write_report
 from flows.run import Run
 from storage.cache import StageCache
-from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS
+from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS, HISTORY
 from storage.schemas.forecasts import FORECASTS, SKIPPED
 from storage.schemas.market import MEMBERS, PANEL, QUALITY
 from storage.schemas.text import HEADLINES
@@ -101,7 +101,9 @@ def finish(folder, sessions, returns, names=None, **settings):
     finished.inputs = Inputs(sessions, {"members": members}, None, save(bars, PANEL), returns.index)
 
     cutoff = returns.loc[:AS_OF].index[-7]
-    tables = run.runner.run(find_outliers, save(bars[bars["date"] <= cutoff], PANEL), config.outliers)
+    tables = run.runner.run(
+        find_outliers, save(bars[bars["date"] <= cutoff].assign(is_member=True), HISTORY), config.outliers
+    )
     clusters, means = _two_clusters(tickers if len(tickers) > 1 else tickers[:0], returns.loc[:cutoff].index)
     groups = pd.DataFrame({"group": ["prices", "text"], "is_used": [True, False], "t_statistic": [np.nan, 0.4]})
     fitted = {"clusters": save(clusters, CLUSTERS), "means": save(means, CLUSTER_MEANS)}
