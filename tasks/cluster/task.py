@@ -14,7 +14,7 @@ MIN_COVERAGE = 0.9
 MIN_TICKERS_PER_CLUSTER = 2
 
 
-@stage("cluster", libraries=("tslearn", "scikit-learn", "numba", "scipy"))
+@stage("cluster", libraries=("tslearn", "scikit-learn", "numba", "llvmlite", "scipy"))
 def cluster_tickers(zscores: Ref, screen: Ref, settings: ClusterSettings, seed: int) -> Outputs:
     """TimeSeriesKMeans on the first part's z-scores: mean lines, and each ticker's distances to them."""
     grid, scale = Grid.of(zscores.arrow()), screen.read().set_index("ticker")

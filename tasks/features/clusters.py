@@ -36,6 +36,7 @@ def _common_returns(residuals: Array, quarters: Array) -> Array:
         factors = min(PEER_FACTORS, int(past.any(axis=0).sum()) // TICKERS_PER_FACTOR)
         if len(past) < MIN_SESSIONS or not factors:
             continue
+        # Every night runs this, and importing scikit-learn's PCA would take far longer than the work.
         variances, directions = np.linalg.eigh(past @ past.T)
         loadings = past.T @ directions[:, -factors:] / np.sqrt(np.maximum(variances[-factors:], TINY))
         block = residuals[start:end]

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from tasks.grid import Array
+from tasks.significance import t_statistic
 from tasks.split import Split
 
 # One-sided, about 2% of useless groups pass.
@@ -11,13 +12,18 @@ MIN_T_STATISTIC = 2.0
 MAX_ROWS = 300_000
 MIN_ROWS = 100
 MIN_VALIDATION_DAYS = 15
-RIDGE = 100.0
+RIDGE_PENALTY = 100.0
 
 
 def gain_t_statistic(
     table: pa.Table, base: list[str], group: list[str], days: Array, labels: Array, split: Split
 ) -> float:
-    """`days` and `labels` go with the table's rows. NaN if the group has too little history to judge."""
+    """The t-statistic of the group's gain in squared error, or NaN if it has too little history to judge.
+
+    `days` and `labels` go with the table's rows.
+    """
+    from sklearn.linear_model import ridge_regression
+
     is_active = np.zeros(len(table), bool)
     for name in group:
         is_active |= table[name].to_numpy().view(np.uint16) != 0
@@ -30,18 +36,18 @@ def gain_t_statistic(
     rows = np.concatenate([training, validation])
     inputs = np.column_stack([np.ones(len(rows)), *(table[name].to_numpy()[rows] for name in [*base, *group])])
     seen, unseen = inputs[: len(training)], inputs[len(training) :]
-    gram, moments = seen.T @ seen + RIDGE * np.eye(seen.shape[1]), seen.T @ labels[training]
 
     def squared_errors(width: int) -> Array:
-        errors: Array = labels[validation] - unseen[:, :width] @ np.linalg.solve(gram[:width, :width], moments[:width])
+        slopes = ridge_regression(seen[:, :width], labels[training], RIDGE_PENALTY, solver="cholesky")
+        errors: Array = labels[validation] - unseen[:, :width] @ slopes
         return errors**2
 
     # Fitted on a few wild days, the base can be far worse than forecasting nothing, and then anything improves on it.
     rival = min(squared_errors(1 + len(base)), labels[validation] ** 2, key=np.sum)
-    gains = rival - squared_errors(len(gram))
+    gains = rival - squared_errors(seen.shape[1])
     # A day's rows move together, so each day is one observation.
     daily = np.bincount(np.unique(days[validation], return_inverse=True)[1], gains)
-    return float(daily.mean() / (daily.std(ddof=1) + 1e-12) * np.sqrt(len(daily)))
+    return float(np.nan_to_num(t_statistic(daily, horizon=1)))
 
 
 def _thin(rows: Array) -> Array:

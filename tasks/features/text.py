@@ -16,15 +16,16 @@ MIN_VARIANCE_SHARE = 1e-3
 
 def fit_projection(text: pa.Table, dimensions: int) -> pd.DataFrame:
     """The rows of PROJECTION: whitened principal components or, with 0 dimensions, the whole vector, centred."""
+    from sklearn.decomposition import PCA
+
     vectors = _vectors(text.take(np.arange(0, len(text), len(text) // MAX_PROJECTION_ROWS + 1))).astype(float)
-    centre = vectors.mean(axis=0)
-    covariance = (vectors - centre).T @ (vectors - centre) / len(vectors)
-    if dimensions:
-        variances, directions = np.linalg.eigh(covariance)
-        floor = MIN_VARIANCE_SHARE * variances[-1] + 1e-12
-        weights = (directions / np.sqrt(np.maximum(variances, floor))).T[::-1][:dimensions]
+    centre, variance = vectors.mean(axis=0), vectors.var(axis=0).mean()
+    if dimensions and variance:
+        pca = PCA(min(dimensions, *vectors.shape), svd_solver="covariance_eigh").fit(vectors)
+        variances = pca.explained_variance_.clip(min=MIN_VARIANCE_SHARE * pca.explained_variance_[0])
+        weights = pca.components_ / np.sqrt(variances)[:, None]
     else:
-        weights = np.eye(len(centre)) / np.sqrt(np.diag(covariance).mean() + 1e-12)
+        weights = np.eye(len(centre))[: dimensions or None] / np.sqrt(variance or 1)
     return pd.DataFrame({"weights": [*weights], "offset": weights @ centre})
 
 

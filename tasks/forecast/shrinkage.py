@@ -8,6 +8,7 @@ from tasks.forecast.calibration import normal_deviation
 from tasks.forecast.predictions import Predictions
 from tasks.grid import Array
 from tasks.quantiles import LEVELS, MEDIAN, pinball
+from tasks.significance import t_statistic
 
 # No part of the mean is kept until its slope on validation is this many standard errors above zero.
 MIN_T_STATISTIC = 1.5
@@ -45,11 +46,12 @@ def _parts(rows: Predictions) -> tuple[Array, Array]:
 
 
 def _trusted_share(validation: Predictions, predicted: Array, horizon: int) -> float:
+    """The share of `predicted` to keep: its slope on validation, at most 1, and less the weaker the evidence is."""
     predicted = np.where(np.isnan(validation.realized), 0, predicted)
+    # A day's rows move together, so each day is one observation.
     products = validation.day_totals(predicted * np.nan_to_num(validation.realized))
-    # A day's rows move together, and overlapping horizons repeat each other.
-    error = np.sqrt(horizon * ((products - products.mean()) ** 2).sum())
-    if products.sum() <= MIN_T_STATISTIC * error:
+    evidence = t_statistic(products, horizon)
+    if not evidence > MIN_T_STATISTIC:
         return 0.0
     slope = products.sum() / (predicted**2).sum()
-    return float(min(slope, 1) * (1 - (MIN_T_STATISTIC * error / products.sum()) ** 2))
+    return float(min(slope, 1) * (1 - (MIN_T_STATISTIC / evidence) ** 2))

@@ -26,7 +26,7 @@ Columns = dict[str, Array]
 Trained = list[tuple[ModelSpec, Refs]]
 
 
-@stage("forecast", libraries=("torch",))
+@stage("forecast", libraries=("torch", "scipy"))
 def forecast(
     features: Ref,
     quotes: Ref,
@@ -37,7 +37,6 @@ def forecast(
     first: pd.Timestamp,
 ) -> Outputs:
     """Calibrated forecasts of the ensemble, its members and the baselines, from `first` to the features' end."""
-
     if not quotes.rows:
         return {"forecasts": FORECASTS.empty_table()}
     forecaster = Forecaster(load_dataset(features, horizons), quotes.arrow())

@@ -61,11 +61,13 @@ class Ridge:
     MIN_PENALTY = 1000
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
+        from sklearn.linear_model import ridge_regression
+
         cells = _sample(data, seed)
         inputs = self._inputs(data, cells).astype(float)
         labels = data.scaled_labels[cells].clip(-CLIP, CLIP)
-        penalty = max(self.PENALTY * len(cells), self.MIN_PENALTY) * np.eye(inputs.shape[1])
-        return Fitted({"slopes": np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ labels)})
+        slopes = ridge_regression(inputs, labels, max(self.PENALTY * len(cells), self.MIN_PENALTY), solver="cholesky")
+        return Fitted({"slopes": np.atleast_2d(slopes).T})
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         parts = np.array_split(cells, len(cells) // MAX_ROWS + 1)

@@ -98,11 +98,13 @@ class Dataset:
 
 def remove_common_factors(ranks: Array, training_end: int) -> Array:
     """Damp the sector and style moves in the training labels: they are most of the noise, and are shared by a day."""
-    factors = min(NOISE_FACTORS, ranks.shape[1] // TICKERS_PER_FACTOR)
+    from sklearn.decomposition import PCA
+
+    training = np.nan_to_num(ranks[:training_end])
+    factors = min(NOISE_FACTORS, len(training), np.count_nonzero(training, axis=1).max() // TICKERS_PER_FACTOR)
     if factors:
-        training = np.nan_to_num(ranks[:training_end])
-        days = np.linalg.eigh(training @ training.T)[1][:, -factors:]
-        ranks[:training_end] -= NOISE_SHARE_REMOVED * days @ (days.T @ training)
+        days = PCA(factors, svd_solver="randomized", random_state=0).fit(training.T).components_
+        ranks[:training_end] -= NOISE_SHARE_REMOVED * days.T @ (days @ training)
     return ranks
 
 

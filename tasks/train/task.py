@@ -60,7 +60,7 @@ def make_model(name: str, settings: Settings) -> Model:
     return SIMPLE[name]
 
 
-@stage("train", libraries=("torch", "statsmodels"))
+@stage("train", libraries=("torch", "statsmodels", "scikit-learn", "scipy"))
 def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) -> Outputs:
     """One model's weights and training curve, and a member's outputs on validation."""
     data = load_dataset(features, horizons)
