@@ -21,7 +21,7 @@ from benchmarks.processes import in_new_process
 from tasks.hardware import HUGE_PAGES, choose_device
 from tasks.train import trainer
 from tasks.train.dataset import Dataset
-from tasks.train.networks import Network
+from tasks.train.networks import Dropout, Network
 from tasks.train.settings import NetworkSettings
 from tasks.train.trainer import Learner, Windows
 
@@ -77,6 +77,17 @@ def our_loop(data: Dataset, settings: NetworkSettings, device: torch.device) -> 
         trainer.NeuralModel("lstm", settings).fit(data, seed=0)
 
 
+def with_plain_dropout(data: Dataset, settings: NetworkSettings, device: torch.device) -> None:
+    def forward(layer: Dropout, values: torch.Tensor) -> torch.Tensor:
+        if not layer.training:
+            return values
+        draws = torch.rand(values.shape, generator=layer.generator, device=device)
+        return values * draws.ge_(layer.share).div_(1 - layer.share)
+
+    with patch.object(Dropout, "forward", forward):
+        our_loop(data, settings, device)
+
+
 def step_seconds(loop: Loop, settings: NetworkSettings, device: torch.device) -> float:
     """The difference between a long run and a short one, which leaves out setting up."""
     if loop is plain_loop:
@@ -120,6 +131,9 @@ def main() -> None:
         label, rate = "many to many" if scored > 1 else "a label per window", ours.batch_size / whole
         outside = f"{1 - inside / whole:.0%} outside the network"
         print(f"{label}, precision {precision}: {rate:,.0f} labels/s, {rate / plain:.1f}x; {outside}")
+    default = NetworkSettings(steps=300)
+    sliced, whole = (in_new_process(step_seconds, loop, default, device) for loop in (our_loop, with_plain_dropout))
+    print(f"the default lstm, with a whole draw and not a byte for each dropout: {whole / sliced - 1:+.0%} a step")
     if device.type != "cpu":
         check_against_cpu(simulate(), settings)
 

@@ -1,7 +1,6 @@
 """Loads a tokeniser and a model from a folder, and refuses those that would quietly give noise."""
 
 import re
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,11 @@ import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from tasks.grid import Array
+from tasks.hardware import TORCH_GLOBALS
 
 POSITIVE = re.compile(r"positive|^pos$|bullish", re.IGNORECASE)
 NEGATIVE = re.compile(r"negative|^neg$|bearish", re.IGNORECASE)
 JAPANESE_PACKAGES = re.compile(r"fugashi|\bipadic")
-# transformers patches torch while it loads, which two threads must not do at once.
-LOADING = threading.Lock()
 
 
 def label_signs(config: Any) -> Array | None:
@@ -31,7 +29,7 @@ def load_checkpoint(folder: Path) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     if not (folder / "config.json").is_file():
         raise FileNotFoundError("it has no config.json")
-    with LOADING:
+    with TORCH_GLOBALS:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         return _load_tokenizer(folder), _load_model(folder, config)
 

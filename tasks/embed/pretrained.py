@@ -18,7 +18,7 @@ from tasks.embed.encoder import Encoded, Tokens
 from tasks.embed.packed import PackedBert, can_pack
 from tasks.embed.settings import TextSettings
 from tasks.grid import Array
-from tasks.hardware import choose_device, onednn_dtypes
+from tasks.hardware import choose_device, exact_fp32, onednn_dtypes
 from tasks.wording import one_line
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -102,6 +102,7 @@ class PretrainedEncoder:
         self.block_tokens = CPU_BLOCK_TOKENS if is_cpu else GPU_BLOCK_TOKENS
         self.network = self._build_network(model.to(self.device), settings)
 
+    @exact_fp32
     def _build_network(self, model: Any, settings: TextSettings) -> Network:
         kind = PackedBert if can_pack(model.config) else AnyTransformer
         build = partial(kind, model, self.signs is not None, settings.pooling)
@@ -128,6 +129,7 @@ class PretrainedEncoder:
         odds = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64)
         return Encoded(vectors, (odds * self.signs).sum(1) / odds.sum(1), unknown_share)
 
+    @exact_fp32
     def run(self, tokens: Tokens) -> Array:
         """Each text's vector, followed by its logits."""
         while True:

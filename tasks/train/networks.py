@@ -18,7 +18,7 @@ MAX_LOG_GAP = 4
 
 
 class Dropout(nn.Module):
-    """Draws from its own generator, since models train side by side and torch's global one is shared."""
+    """Dropout with its own generator. Models that use torch's global one have to take turns, as nn.Dropout would."""
 
     def __init__(self, share: float) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.share):
             return values
-        # Drawing is the dear part on a CPU, so each draw is cut into eight bytes.
+        # Drawing is the dear part on a CPU, so each draw is cut into eight bytes. benchmarks.training has the gain.
         draws = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device)
         lots = draws.random_(-(2**63), None, generator=self.generator).view(torch.uint8)[: values.numel()]
         dropped = int(256 * self.share)
@@ -107,18 +107,6 @@ class Network(nn.Module):
         gap, level = torch.arange(len(STARTING_GAPS))[:, None], torch.arange(len(LEVELS))
         signs = ((gap >= MEDIAN) & (level > gap)).float() - ((gap < MEDIAN) & (level <= gap)).float()
         self.register_buffer("gaps", signs * torch.tensor(STARTING_GAPS)[:, None], persistent=False)
-
-    def reset(self, generator: torch.Generator) -> None:
-        """Start from seeded weights, and from outputs that claim no skill."""
-        for module in self.modules():
-            if isinstance(module, Dropout):
-                module.generator = generator
-            elif isinstance(module, nn.Linear | nn.RNNBase):
-                bound = (module.in_features if isinstance(module, nn.Linear) else module.hidden_size) ** -0.5
-                for parameter in module.parameters():
-                    nn.init.uniform_(parameter, -bound, bound, generator=generator)
-        for parameter in self.output.parameters():
-            nn.init.zeros_(parameter)
 
     def forward(self, windows: Tensor, summaries: Tensor) -> Tensor:
         """Outputs for the last sessions that `summaries` covers: (batch * sessions, horizons, OUTPUT_NAMES)."""

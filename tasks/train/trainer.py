@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,12 @@ from torch import Tensor
 
 from storage.errors import SettingsError
 from tasks.grid import Array
-from tasks.hardware import choose_device, onednn_dtypes
+from tasks.hardware import choose_device, exact_fp32, onednn_dtypes, seeded
 from tasks.progress import Advance, progress
 from tasks.train.dataset import Dataset
 from tasks.train.loss import Loss, gather
 from tasks.train.model import Fitted, Weights
-from tasks.train.networks import Network
+from tasks.train.networks import Dropout, Network
 from tasks.train.settings import NetworkSettings
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -70,12 +71,32 @@ class Learner:
         self.network, self.windows, self.settings, self.device = network, windows, settings, windows.daily.device
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.generator = torch.Generator(self.device).manual_seed(seed)
-        network.reset(self.generator)
+        self.seed = seed
+        # Training starts from outputs that claim no skill.
+        for parameter in network.output.parameters():
+            torch.nn.init.zeros_(parameter)
+        for module in (*network.modules(), *self.average.modules()):
+            if isinstance(module, Dropout):
+                module.generator = self.generator
+            elif isinstance(module, torch.nn.RNNBase):
+                # A copy's weights lie apart, and cuDNN would gather them anew at every call.
+                module.flatten_parameters()
         self.optimizer = OPTIMIZERS[settings.optimizer](network.parameters(), weight_decay=settings.weight_decay)
         self.scored_sessions = settings.window if settings.many_to_many and network.reader.is_causal else 1
         self.steps_done = 0
         has_bf16 = self.device.type == "cpu" and torch.bfloat16 in onednn_dtypes()
         self.dtype = torch.bfloat16 if has_bf16 and settings.precision == "auto" else torch.float32
+        self.draws_globally = self._draws_globally()
+
+    def _draws_globally(self) -> bool:
+        """Whether any layer draws from torch's global generators in training, as nn.Dropout does."""
+        windows = self.windows
+        inputs = windows.inputs(windows.cells_in(torch.arange(2, device=self.device)))
+        generators = torch if self.device.type == "cpu" else torch.get_device_module(self.device)
+        with seeded(self.seed, self.device), torch.no_grad():
+            before = generators.get_rng_state()
+            self.network(*inputs)
+            return not torch.equal(before, generators.get_rng_state())
 
     def steps_for(self, rows: int) -> int:
         passes = self.settings.epochs * rows // (self._batch(rows) * self.scored_sessions)
@@ -87,6 +108,7 @@ class Learner:
     def learn(self, loss: Loss, cells: Tensor, rates: list[float]) -> float:
         """Take a step for each of `rates`, which are shares of the learning rate, and give the mean loss."""
         parameters, averaged = list[Tensor](self.network.parameters()), list[Tensor](self.average.parameters())
+        buffers = list(zip(self.average.buffers(), self.network.buffers(), strict=True))
         scored, total = self.scored_sessions, torch.zeros((), device=self.device)
         draws = torch.randint(
             len(cells), (len(rates), self._batch(len(cells))), generator=self.generator, device=self.device
@@ -103,13 +125,18 @@ class Learner:
             self.steps_done += 1
             with torch.no_grad():
                 share = (AVERAGING_POWER + 1) / (self.steps_done + AVERAGING_POWER)
-                torch._foreach_lerp_(averaged, parameters, max(1 / len(rates), share))
+                for average, parameter in zip(averaged, parameters, strict=True):
+                    average.lerp_(parameter, max(1 / len(rates), share))
+                # Running statistics, such as BatchNorm's, are averages already.
+                for kept, buffer in buffers:
+                    kept.copy_(buffer)
                 total += value
         return total.item() / len(rates)
 
     def outputs(self, windows: Tensor, summaries: Tensor) -> Tensor:
+        drawing = seeded(self.seed + 1 + self.steps_done, self.device) if self.draws_globally else nullcontext()
         # All threads share autocast's cache, so with it, one model's rounding would depend on another's timing.
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16, cache_enabled=False):
+        with drawing, torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16, cache_enabled=False):
             outputs: Tensor = self.network(windows, summaries)
         return outputs
 
@@ -137,11 +164,12 @@ class NeuralModel:
         self.architecture, self.settings = architecture, settings
         self.device = choose_device(settings.device, "train.device", ("cuda",))
 
+    @exact_fp32
     def fit(self, data: Dataset, seed: int) -> Fitted:
         """Train up to the validation span, stop where that is forecast best, and fine-tune on all the data."""
         device = self.device
         windows = Windows(data, self.settings.window, device)
-        learner = Learner(self._network(data, windows).to(device), windows, self.settings, seed)
+        learner = Learner(self._network(data, windows, seed).to(device), windows, self.settings, seed)
         training = data.labelled(data.cells(end=data.split.training_end))
         recent = data.labelled(data.cells(start=data.split.validation_start))
 
@@ -179,20 +207,22 @@ class NeuralModel:
             raise SettingsError(f"Training {self.architecture} diverged: lower train.learning_rate.")
         return fitted, best_step
 
+    @exact_fp32
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         device = self.device
         windows = Windows(data, self.settings.window, device)
-        network = self._network(data, windows).eval()
+        network = self._network(data, windows, seed=0).eval()
         load_weights(network, weights)
         outputs: Array = outputs_for(network.to(device), windows, torch.from_numpy(cells).to(device)).cpu().numpy()
         outputs[:, :, :-1] *= data.units(cells)[:, :, None]
         return outputs
 
-    def _network(self, data: Dataset, windows: Windows) -> Network:
+    def _network(self, data: Dataset, windows: Windows, seed: int) -> Network:
         # Networks this small gain little from more threads, and one gives the same result on any core count.
         torch.set_num_threads(1)
         sizes = windows.daily.shape[1], windows.summary.shape[1], len(data.horizons)
-        return Network(self.architecture, *sizes, self.settings)
+        with seeded(seed, torch.device("cpu")):
+            return Network(self.architecture, *sizes, self.settings)
 
 
 def _schedule(share_done: float) -> float:

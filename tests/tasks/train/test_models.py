@@ -13,10 +13,10 @@ from storage.cache import StageCache
 from storage.errors import DataError, SettingsError
 from tasks.train.baselines import Arma, Ewma, Har, Reversal, Ridge
 from tasks.train.dataset import load_dataset
-from tasks.train.networks import ARCHITECTURES, Dropout, Network
+from tasks.train.networks import ARCHITECTURES, Dropout, Network, Reader
 from tasks.train.settings import NetworkSettings
 from tasks.train.task import WEIGHTS, ModelSpec, train_model
-from tasks.train.trainer import NeuralModel, Windows
+from tasks.train.trainer import Learner, NeuralModel, Windows
 from tests.tasks.panels import features_of, random_returns
 
 QUICK = {"steps": 120, "batch_size": 256, "width": 8, "head_width": 16, "window": 4, "learning_rate": 0.01}
@@ -80,12 +80,49 @@ def test_validation_outputs_come_from_weights_that_never_learned_from_validation
     np.testing.assert_array_equal(refs["validation"].read().query("horizon == 1")["score"], expected[:, 0, -1])
 
 
-def test_models_that_train_at_once_give_what_each_gives_alone(data):
-    def weights(name):
-        return safetensors.numpy.save(NeuralModel(name, NetworkSettings(**QUICK | {"steps": 24})).fit(data, 1).weights)
+class Transformer(Reader):
+    """Layers of other types, whose weights and dropout draw from torch's global generator."""
 
+    def __init__(self, features, settings):
+        super().__init__()
+        self.width = settings.width
+        self.convolution = torch.nn.Conv1d(features, self.width, 1)
+        self.positions = torch.nn.Parameter(torch.randn(settings.window, self.width))
+        self.attention = torch.nn.TransformerEncoderLayer(self.width, 2, 8, dropout=0.3, batch_first=True)
+
+    def forward(self, windows):
+        return self.attention(self.convolution(windows.mT).mT + self.positions)
+
+
+def test_models_of_any_layers_that_train_at_once_give_what_each_gives_alone(data, monkeypatch):
+    def weights(name, seed=1):
+        return safetensors.numpy.save(
+            NeuralModel(name, NetworkSettings(**QUICK | {"steps": 24})).fit(data, seed).weights
+        )
+
+    monkeypatch.setitem(ARCHITECTURES, "transformer", Transformer)
+    names, callers_state = [*ARCHITECTURES, "transformer"], torch.get_rng_state()
     with ThreadPoolExecutor(5) as pool:
-        assert list(pool.map(weights, 3 * [*ARCHITECTURES])) == 3 * [weights(name) for name in ARCHITECTURES]
+        together = list(pool.map(weights, 2 * names))
+    assert torch.equal(torch.get_rng_state(), callers_state)
+    torch.rand(1)
+    assert together == 2 * [weights(name) for name in names]
+    assert weights("transformer", seed=2) != together[-1]
+
+
+def test_the_averaged_recurrent_network_is_flattened_for_cudnn(data, monkeypatch):
+    network, flattened = Network("gru", data.daily.shape[1], data.summary.shape[1], 2, NetworkSettings()), []
+    monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", lambda layer: flattened.append(layer))
+    learner = Learner(network, Windows(data, 10, torch.device("cpu")), NetworkSettings(), 0)
+    assert learner.average.reader.layers[0] in flattened
+
+
+def test_tf32_is_off_while_a_network_runs_and_the_callers_setting_comes_back(data):
+    cudnn, seen = torch.backends.cudnn, set()
+    assert cudnn.allow_tf32
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: seen.add(cudnn.rnn.fp32_precision)):
+        on_validation(NeuralModel("mlp", NetworkSettings(**QUICK | {"steps": 2})), data)
+    assert seen == {"ieee"} and cudnn.allow_tf32 and cudnn.rnn.fp32_precision == "tf32"
 
 
 @pytest.mark.parametrize("architecture", ["rnn", "gru", "lstm"])
