@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,10 +41,10 @@ AllModels = Annotated[bool, typer.Option("--all-models", help="Write members and
 @app.command()
 def demo(home: Home = None) -> None:
     """Run the whole graph on a simulated market."""
-    from flows.demo import BACKTEST_START, set_up_demo
+    from flows.demo import set_up_demo
 
-    set_up_demo(find_home(home))
-    _run_flow("nightly", DEMO, home, [], first={"start": BACKTEST_START, "fit_once": True})
+    start = set_up_demo(find_home(home), datetime.now(UTC))
+    _run_flow("nightly", DEMO, home, [], first={"start": start, "fit_once": True})
 
 
 @app.command()

@@ -23,7 +23,17 @@ HEADLINES = {
 }
 TRADES = ("maker", "lender", "retailer", "carrier", "miner")
 REGIONS = ("Asia", "Europe", "Africa", "America")
-DAILY_VOLATILITY = 0.012
+NEWS_HOUR = 11
+DAILY_VOLATILITY, VOLATILITY_FACTORS = 0.012, (0.7, 1.3)
+FIRST_PRICES = 20, 200
+# Of Student's t, for returns with fat tails.
+TAIL_DEGREES = 6
+# In volatilities: the size of the market's move, and of the open's, high's and low's noise.
+MARKET_SHARE, BAR_NOISE = 0.4, 0.4
+OVERNIGHT_SHARE = 0.2
+LOG_VOLUME, VOLUME_NOISE = 13, 0.4
+# The outlier's log price rises by this much, from and over these shares of the span.
+OUTLIER_RISE, OUTLIER_START, OUTLIER_SPAN = 6, 0.75, 0.2
 
 
 @dataclass(frozen=True)
@@ -47,14 +57,16 @@ class Simulation:
         shape, time = (len(days), len(tickers)), np.linspace(0, 1, len(days))
 
         paths = [self.trend * TRENDS[group](time) for group in groups]
-        paths += [6 * np.clip((time - 0.75) / 0.2, 0, 1)] * self.has_outlier
+        paths += [OUTLIER_RISE * np.clip((time - OUTLIER_START) / OUTLIER_SPAN, 0, 1)] * self.has_outlier
         has_news = random.random(shape) < self.news_share
         tones = random.integers(-1, 2, shape) * has_news
-        shocks = random.standard_t(6, shape) / np.sqrt(1.5)
+        shocks = random.standard_t(TAIL_DEGREES, shape) / np.sqrt(TAIL_DEGREES / (TAIL_DEGREES - 2))
         shocks[1:] += self.news_effect * tones[:-1] - self.reversal * shocks[:-1]
-        volatility = DAILY_VOLATILITY * random.uniform(0.7, 1.3, len(tickers))
-        returns = volatility * (shocks + 0.4 * random.standard_normal((len(days), 1)))
-        log_close = np.log(random.uniform(20, 200, len(tickers))) + np.column_stack(paths) + returns.cumsum(axis=0)
+        volatility = DAILY_VOLATILITY * random.uniform(*VOLATILITY_FACTORS, len(tickers))
+        returns = volatility * (shocks + MARKET_SHARE * random.standard_normal((len(days), 1)))
+        log_close = (
+            np.log(random.uniform(*FIRST_PRICES, len(tickers))) + np.column_stack(paths) + returns.cumsum(axis=0)
+        )
 
         index = pd.MultiIndex.from_product([days, tickers], names=["date", "ticker"])
         bars = pd.DataFrame(
@@ -62,7 +74,7 @@ class Simulation:
         )
         day, ticker = np.nonzero(has_news)
         news = {
-            "published": days[day] + pd.Timedelta(hours=11),
+            "published": days[day] + pd.Timedelta(hours=NEWS_HOUR),
             "ticker": np.array(tickers)[ticker],
             "headline": [_headline(tone, random) for tone in tones[has_news]],
         }
@@ -79,15 +91,15 @@ def _bars(log_close: Array, volatility: Array, random: np.random.Generator) -> d
 
     # The open is a point on the way from one close to the next.
     earlier = np.vstack([log_close[:1], log_close[:-1]])
-    log_open = earlier + 0.2 * (log_close - earlier) + 0.4 * volatility * noise()
+    log_open = earlier + OVERNIGHT_SHARE * (log_close - earlier) + BAR_NOISE * volatility * noise()
     prices = {
         "open": log_open,
-        "high": np.maximum(log_open, log_close) + 0.4 * volatility * np.abs(noise()),
-        "low": np.minimum(log_open, log_close) - 0.4 * volatility * np.abs(noise()),
+        "high": np.maximum(log_open, log_close) + BAR_NOISE * volatility * np.abs(noise()),
+        "low": np.minimum(log_open, log_close) - BAR_NOISE * volatility * np.abs(noise()),
         "close": log_close,
     }
     return {name: np.exp(level).round(4) for name, level in prices.items()} | {
-        "volume": np.exp(13 + 0.4 * noise()).round()
+        "volume": np.exp(LOG_VOLUME + VOLUME_NOISE * noise()).round()
     }
 
 

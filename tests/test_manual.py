@@ -60,7 +60,7 @@ def test_a_first_nights_report_has_the_backtests_earlier_forecasts(demo, shell):
     assert (data["kind"], data["earlier"]["source"], data["earlier"]["1"]["days"][-1]) == (
         "published",
         "backtest",
-        "2026-12-30",
+        pd.read_csv(shell.folder / "home/demo/simulated/prices/MOON.csv")["date"].iloc[-2],
     )
     assert len(data["evidence"]["backtest"]["1"]["bins"]["volatility"]["realised"]) == 10
 
