@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: install demo test lint bench docs/settings.md
+.PHONY: install demo test lint bench docs/settings.md docs/features.md
 
 install: .venv/installed
 
@@ -27,3 +27,6 @@ bench: install
 
 docs/settings.md: install
 	$(BIN)/python -c "from flows.settings_file import settings_page; print(settings_page(), end='')" > $@
+
+docs/features.md: install
+	$(BIN)/python -c "from tasks.features.page import features_page; print(features_page(), end='')" > $@

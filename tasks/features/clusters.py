@@ -24,7 +24,7 @@ def peer_features(market: Market) -> Features:
     yield Feature("today", "The residual that the other members' residuals imply", common, scale=3)
     for half_life in (3, 15):
         past = decayed_mean(common, half_life)
-        yield Feature(f"past_{half_life}", "The mean of that", past, scale=5 * np.sqrt(half_life))
+        yield Feature(f"past_{half_life}", "The mean of `today`", past, scale=5 * np.sqrt(half_life))
 
 
 def _common_returns(residuals: Array, quarters: Array) -> Array:

@@ -117,8 +117,10 @@ def autocorrelation_features(market: Market) -> Features:
         before = lag(today)
         deviation = np.sqrt(decayed_mean(before**2, half_life=120) + MIN_VARIANCE)
         slope = market.relative(_shrunk_mean(market.residual * before, half_life=120) / deviation)
-        yield Feature(f"after_{name}", "The residual's slope on the last session's value, relative", slope, scale=12)
-        yield Feature(f"implied_by_{name}", "That slope times today's value", slope * today, scale=12)
+        yield Feature(
+            f"after_{name}", "The residual's slope on that quantity a session earlier, relative", slope, scale=12
+        )
+        yield Feature(f"implied_by_{name}", "The `after_` slope times today's value", slope * today, scale=12)
     for half_life in (5, 60):
         place, scale = _shrunk_mean(market.relative(market.close_location), half_life), 2 * np.sqrt(half_life)
         yield Feature(f"close_location_{half_life}", "The close's mean relative place in its bar", place, scale)
@@ -131,7 +133,7 @@ def market_features(market: Market) -> Features:
     variance = decayed_mean(market.mean_return**2, half_life=60) + MIN_VARIANCE
     beta = _shrunk_mean(market.residual * market.mean_return, half_life=60) / variance
     yield Feature("beta", "The residual's slope on the market's return", beta, scale=3)
-    yield Feature("beta_move", "That slope times the market's return", beta * market.mean_return, scale=3)
+    yield Feature("beta_move", "`beta` times the market's return", beta * market.mean_return, scale=3)
     size = decayed_mean(day_mean(market.of_members(np.abs(market.scaled))), half_life=2)
     yield Feature("market_volatility", "The members' mean absolute return of late", size, scale=5, shift=-3.75)
 

@@ -13,7 +13,7 @@ class UniverseSettings(Settings):
     members: str = ""
     """`sp500`, `kospi`, `kosdaq`, `tse`, or a listing file, dated or not. A `tickers` list takes its place."""
     top: int = Field(0, ge=0)
-    """Keep only this many members, those with the highest traded value. 0 keeps all."""
+    """Keep only this many members: each month, those with the highest traded value before it. 0 keeps all."""
 
     @property
     def file(self) -> Path | None:

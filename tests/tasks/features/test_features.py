@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,8 +10,10 @@ from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
 from tasks import trailing
 from tasks.features.market import Market
+from tasks.features.page import features_page
 from tasks.features.prices import season_features
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
+from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
 from tasks.features.task import build_recent_features
 from tasks.features.text import fit_projection, text_features
@@ -94,6 +99,12 @@ def test_the_next_session_and_the_turn_of_the_month_follow_the_exchanges_holiday
     ]
     assert found["is_before_month_start"]["2024-03":].idxmax() == pd.Timestamp("2024-03-28")
     assert found["quarter_ago_other_day"]["2024-03-28"] > 1
+
+
+def test_the_manual_lists_every_feature_as_the_code_defines_it():
+    page = (Path(__file__).parents[3] / "docs/features.md").read_text("utf-8")
+    assert page == features_page(), "run: make docs/features.md"
+    assert all(f"## `{group}`" in page for group in get_args(Group))
 
 
 def test_only_the_chosen_inputs_are_built_and_outliers_are_not_trained_on(cache):

@@ -1,0 +1,54 @@
+"""docs/features.md, made from the definitions beside the features' code."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from storage.schemas.fit import HISTORY, SCREEN
+from storage.schemas.text import DAILY_TEXT
+from storage.tables import conform
+from tasks.features.market import Market
+from tasks.features.table import FITTED_GROUPS, PRICE_GROUPS, FitInputs, kind_of
+from tasks.grid import Grid
+
+INTRODUCTION = """\
+# Features
+
+Every built-in feature, by its group in `features.inputs`. The [method](method.md#features) says how they are used.
+`make docs/features.md` writes this page from the code.
+
+- **Volatility** is RiskMetrics' EWMA of the ticker's log returns.
+- **The market's return** is the members' mean return, in volatilities. A **residual** is a ticker's return less that.
+- **Relative** means less the members' mean of the day.
+- A **mean** over time is exponentially weighted. A number in a name is its half-life in sessions, or as its row says.
+- An **event** is how far a day's gap, residual and volume together stand out from the other members'.
+
+Each is scaled to about unit size. One that is unknown is zero.
+"""
+
+
+def features_page() -> str:
+    market, fit = _one_bar()
+    groups = {group: compute(market) for group, compute in PRICE_GROUPS.items()}
+    groups |= {group: compute(market, fit) for group, compute in FITTED_GROUPS.items()}
+    lines = [INTRODUCTION]
+    for group, features in groups.items():
+        names = defaultdict(list)
+        for feature in features:
+            names[feature.definition].append(f"`{feature.name}`")
+        lines += [f"## `{group}` ({kind_of(group)})\n", "| feature | definition |", "|---|---|"]
+        lines += [*(f"| {', '.join(alike)} | {definition} |" for definition, alike in names.items()), ""]
+    return "\n".join(lines)
+
+
+def _one_bar() -> tuple[Market, FitInputs]:
+    """The least that every group runs on."""
+    day = pd.Timestamp("2020-01-02")
+    keys = pd.DataFrame({"ticker": ["A"], "date": day, "split_date": day, "cutoff": day, "crossed_on": pd.NaT})
+    history = conform(keys.reindex(columns=HISTORY.names, fill_value=1), HISTORY)
+    screen = keys.reindex(columns=SCREEN.names, fill_value=1)
+    clusters = keys.assign(cluster=0, is_fitted=True, distances=[np.ones(1)])
+    projection = pd.DataFrame({"weights": [np.ones(1)], "offset": 0.0})
+    market = Market(Grid.of(history), pd.DatetimeIndex([day]))
+    return market, FitInputs(screen, clusters, DAILY_TEXT.empty_table(), projection)
