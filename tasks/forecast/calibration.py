@@ -1,4 +1,4 @@
-"""Adaptive conformal calibration: widens or narrows each day's intervals by the fit's own recent errors."""
+"""Corrects each day's intervals, volatility and chance of a rise by the fit's own recent errors."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,10 +14,18 @@ PRIOR_ROWS = 50
 LOG_FACTORS = np.linspace(-1.5, 1.5, 61)
 # In deviations, squared.
 MAX_SQUARED_ERROR = 100
+# A log return below this is an unchanged price.
+UNCHANGED = 1e-6
+# At a horizon of 1, the chance of a rise is held to the model's as if this many sessions and rows had confirmed it.
+# A longer horizon has fewer independent outcomes and a smaller bias, so both grow with its square.
+LEVEL_PRIOR_SESSIONS, LEVEL_PRIOR_ROWS = 10, 500
+# A ridge penalty that expects the slope of outcomes on chances to be within about 0.3 of 1.
+SLOPE_PENALTY = 3
+MIN_CHANCE = 0.001
 
 
 def calibrate(validation: Predictions, live: Predictions, horizon: int) -> tuple[Array, Array]:
-    """The live rows' quantiles and volatility. A row uses only errors whose target is on or before its session."""
+    """The live rows' quantiles and volatility, by adaptive conformal calibration."""
     errors = _Errors(validation, live, horizon)
     quantiles = live.quantiles.astype(float)
     median = quantiles[:, [MEDIAN]]
@@ -35,6 +43,42 @@ def normal_deviation(quantiles: Array) -> Array:
     return deviation
 
 
+def calibrated_chance_of_rise(validation: Predictions, live: Predictions, horizon: int) -> Array:
+    """The live rows' chance of a rise: that of their quantiles, corrected by how often prices did rise."""
+    errors = _Errors(validation, live, horizon)
+    seen, chance = (chance_of_rise(rows.quantiles.astype(float)) for rows in (validation, live))
+    misses = (errors.realized > UNCHANGED) - errors.known(seen, chance)
+    rows = errors.rows[:, 0]
+
+    # Smooth quantiles count an unchanged price as half a rise. What bias is left moves with the whole market, so a
+    # day's rows are little more than one observation of it.
+    ties = errors.totals(np.abs(errors.realized) <= UNCHANGED) / 2
+    level = -ties / (rows + PRIOR_ROWS)
+    prior_rows = horizon**2 * (LEVEL_PRIOR_SESSIONS * rows / errors.sessions.clip(1) + LEVEL_PRIOR_ROWS)
+    level += (errors.totals(misses) + ties) / (rows + prior_rows)
+
+    # Differences within a day are free of the market's move, so they are fitted apart, by ridge regression.
+    terms = _spread_terms(live, chance)
+    known = errors.known(_spread_terms(validation, seen), terms).T
+    gram = np.transpose([[errors.totals(one * other) for one in known] for other in known])
+    moments = np.transpose([errors.totals(term * misses) for term in known])
+    slopes = np.linalg.solve(gram + SLOPE_PENALTY * horizon * np.eye(len(known)), moments[..., None])[..., 0]
+
+    corrected: Array = chance + _room(chance) * level[live.sessions] + (terms * slopes[live.sessions]).sum(axis=1)
+    return corrected.clip(MIN_CHANCE, 1 - MIN_CHANCE)
+
+
+def _spread_terms(rows: Predictions, chance: Array) -> Array:
+    """Two columns, each of mean zero in a day: how far a chance is above the day's mean, and how far below."""
+    spread = _room(chance) * (chance - rows.day_mean(chance))
+    return np.column_stack([side - rows.day_mean(side) for side in (spread.clip(min=0), spread.clip(max=0))])
+
+
+def _room(chance: Array) -> Array:
+    """How far a shift in the log odds moves a chance: 1 at even odds, and 0 at certainty."""
+    return 4 * chance * (1 - chance)
+
+
 def chance_of_rise(quantiles: Array) -> Array:
     """Where zero falls among the quantiles, interpolating on the normal scale."""
     below = ((quantiles <= 0).sum(axis=1) - 1).clip(0, len(LEVELS) - 2)
@@ -46,19 +90,29 @@ def chance_of_rise(quantiles: Array) -> Array:
 
 
 class _Errors:
-    """Errors on one timeline, validation and then live, each placed on the session that revealed it."""
+    """Errors on one timeline, validation and then live. Each counts from its target session, which revealed it."""
 
     def __init__(self, validation: Predictions, live: Predictions, horizon: int) -> None:
         self.first_live = validation.sessions.max() + 1
         self.length = self.first_live + live.sessions.max() + 1
         known_on = np.concatenate([validation.sessions, self.first_live + live.sessions]) + horizon
         realized = np.concatenate([validation.realized, live.realized])
-        is_known = ~np.isnan(realized) & (known_on < self.length)
-        quantiles = np.concatenate([validation.quantiles, live.quantiles])[is_known].astype(float)
-        self.known_on = known_on[is_known]
-        self.errors = realized[is_known] - quantiles[:, MEDIAN]
+        self.is_known = ~np.isnan(realized) & (known_on < self.length)
+        self.known_on, self.realized = known_on[self.is_known], realized[self.is_known]
+        quantiles = self.known(validation.quantiles, live.quantiles).astype(float)
+        self.errors = self.realized - quantiles[:, MEDIAN]
         self.offsets = quantiles - quantiles[:, [MEDIAN]]
-        self.rows = self._recent(np.bincount(self.known_on, minlength=self.length))
+        counts = np.bincount(self.known_on, minlength=self.length)
+        self.rows, self.sessions = self._recent(counts), self._recent(counts > 0)[:, 0]
+
+    def known(self, validation: Array, live: Array) -> Array:
+        """The values of the rows that have an error."""
+        values: Array = np.concatenate([validation, live])[self.is_known]
+        return values
+
+    def totals(self, values: Array) -> Array:
+        """For each live session, the decayed sum of a value for each error."""
+        return self._recent(np.bincount(self.known_on, values, self.length))[:, 0]
 
     def _recent(self, daily: Array) -> Array:
         return decayed_sum(daily.reshape(self.length, -1), HALF_LIFE_SESSIONS)[self.first_live :]
@@ -79,6 +133,5 @@ class _Errors:
 
     def variance_ratios(self) -> Array:
         squares = np.minimum((self.errors / normal_deviation(self.offsets)) ** 2, MAX_SQUARED_ERROR)
-        totals = self._recent(np.bincount(self.known_on, squares, self.length))
-        ratios: Array = ((totals + PRIOR_ROWS) / (self.rows + PRIOR_ROWS))[:, 0]
+        ratios: Array = (self.totals(squares) + PRIOR_ROWS) / (self.rows[:, 0] + PRIOR_ROWS)
         return ratios

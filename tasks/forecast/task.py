@@ -14,7 +14,7 @@ from storage.schemas.fit import OUTPUT_NAMES
 from storage.schemas.forecasts import ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import sessions_after
-from tasks.forecast.calibration import calibrate, chance_of_rise, normal_deviation
+from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation
 from tasks.forecast.predictions import Predictions, average
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
 from tasks.grid import Array
@@ -114,13 +114,14 @@ def _on_validation(fit: Refs, horizon: int) -> Predictions:
 
 def calibrated_columns(validation: Predictions, live: Predictions, horizon: int) -> Columns:
     """A member's or the ensemble's numbers in a forecast row."""
-    quantiles, volatility = calibrate(*with_shrunk_medians(validation, live), horizon)
+    shrunk = with_shrunk_medians(validation, live)
+    quantiles, volatility = calibrate(*shrunk, horizon)
     mean = shrunk_mean(validation, live, horizon)
     is_ranked = live.has_ranks() & validation.has_ranks().any()
     return {
         "expected_return": mean,
         "volatility": volatility,
-        "prob_up": chance_of_rise(quantiles),
+        "prob_up": calibrated_chance_of_rise(*shrunk, horizon),
         **dict(zip(QUANTILES, quantiles.T, strict=True)),
         "score": np.where(is_ranked, live.score, mean),
     }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from tasks.forecast.calibration import calibrate, chance_of_rise
+from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, chance_of_rise
 from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
 from tasks.quantiles import LEVELS
@@ -38,6 +38,25 @@ def test_an_error_counts_from_its_target_session_and_no_sooner():
     shocked = replace(live, realized=np.where(live.sessions == 4, 50, live.realized))
     changed = (calibrate(validation, live, 5)[0] != calibrate(validation, shocked, 5)[0]).any(axis=1)
     assert live.sessions[changed].min() == 9
+    changed = calibrated_chance_of_rise(validation, live, 5) != calibrated_chance_of_rise(validation, shocked, 5)
+    assert live.sessions[changed].min() == 9
+
+
+@pytest.mark.parametrize(("unchanged", "true_signal", "drift"), [(0, 0.2, 0), (0.08, 0.2, 0), (0.05, 0.1, -0.08)])
+def test_the_chance_of_a_rise_is_right_within_a_point_in_every_group(unchanged, true_signal, drift):
+    """The model claims a signal of 0.2 and no drift, and knows nothing of unchanged prices."""
+    validation, live = (predictions(200, seed, true_signal=true_signal, tickers=1000) for seed in (0, 1))
+    for rows in (validation, live):
+        rows.outputs[:, :7] += 0.2 * rows.score[:, None]
+        rows.realized[:] = (rows.realized + drift) * (np.random.default_rng(2).random(len(rows.score)) >= unchanged)
+    truth = (1 - unchanged) * norm.cdf(true_signal * live.score + drift)
+    errors = (calibrated_chance_of_rise(validation, live, 1) - truth)[live.score.argsort()]
+    assert np.abs(errors.reshape(10, -1).mean(axis=1)).max() < 0.01
+
+
+def test_one_tickers_luck_hardly_moves_its_chance_of_a_rise():
+    chances = calibrated_chance_of_rise(predictions(100, 0, tickers=1), predictions(1000, 1, tickers=1), 1)
+    assert np.abs(chances - 0.5).mean() < 0.01
 
 
 def test_the_chance_of_a_rise_is_exact_for_a_normal():
