@@ -37,8 +37,11 @@ class Marker:
         return FileLock(self.path.with_suffix(".lock"))
 
     def remove(self) -> None:
+        """Call this without the lock: Windows can't delete an open file."""
         self.path.unlink(missing_ok=True)
-        self.path.with_suffix(".lock").unlink(missing_ok=True)
+        # Another process may be testing the lock at this moment. An empty file left behind does no harm.
+        with suppress(PermissionError):
+            self.path.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def markers(folder: Path) -> list[Marker]:
@@ -49,12 +52,16 @@ def markers(folder: Path) -> list[Marker]:
 def marked_alive(folder: Path, run_id: UUID, started: float) -> Iterator[None]:
     marker = Marker(folder / FOLDER / f"{int(started)}_{run_id}.run")
     marker.path.parent.mkdir(parents=True, exist_ok=True)
-    with marker.lock:
-        marker.path.touch()
-        try:
-            yield
-        finally:
-            marker.remove()
+    try:
+        with marker.lock:
+            marker.path.touch()
+            try:
+                yield
+            finally:
+                # Before the lock is released, or the run would look killed.
+                marker.path.unlink(missing_ok=True)
+    finally:
+        marker.remove()
 
 
 def close_dead_runs(folder: Path, reason: str = KILLED) -> None:

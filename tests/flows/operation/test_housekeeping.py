@@ -1,12 +1,15 @@
 import os
 import time
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
+from filelock import FileLock
 
 from flows.housekeeping import tidy
 from flows.liveness import marked_alive
 from flows.operation import CacheSettings
+from flows.server import is_held
 from storage.atomic import partial_path
 
 DAY = 86_400
@@ -57,3 +60,17 @@ def test_the_scratch_files_of_killed_writers_go_and_nothing_else_does(tmp_path, 
         aged(path, days)
     tidy(tmp_path, cache, CacheSettings(), time.time())
     assert (old.exists(), new.exists(), users.exists()) == (False, True, True)
+
+
+def test_a_run_ends_cleanly_where_an_open_file_cant_be_deleted(tmp_path, monkeypatch):
+    unlink = Path.unlink
+
+    def unlink_as_on_windows(path, missing_ok=False):
+        if path.suffix == ".lock" and path.exists() and is_held(FileLock(path)):
+            raise PermissionError(path)
+        unlink(path, missing_ok)
+
+    monkeypatch.setattr(Path, "unlink", unlink_as_on_windows)
+    with marked_alive(tmp_path, uuid4(), time.time()):
+        assert len(list(tmp_path.glob(".runs/*"))) == 2
+    assert list(tmp_path.glob(".runs/*")) == []
