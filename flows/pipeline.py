@@ -4,6 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -18,6 +19,7 @@ from storage.errors import SettingsError
 from tasks.settings import write_list
 
 Layer = dict[str, Any]
+OWNER_ONLY = 0o600
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ def load_pipeline(name: str, home: Path, form: Config | None = None, overrides: 
     """`form` counts only where it differs from the defaults, since an untouched UI form submits them all."""
     folder = pipeline_folder(name, home)
     saved = read_settings_file(folder / SETTINGS_FILE) if is_set_up(folder) else {}
+    if saved.get("notify", {}).get("webhook"):
+        # Its URL is a secret. The file may be read-only, or someone else's.
+        with suppress(OSError):
+            (folder / SETTINGS_FILE).chmod((folder / SETTINGS_FILE).stat().st_mode & OWNER_ONLY)
     if not is_set_up(folder) and name not in PRESETS:
         raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
     overrides = (*(as_overrides(form.model_dump(mode="json", exclude_defaults=True)) if form else ()), *overrides)

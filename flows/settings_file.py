@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from flows.config import Config
 from flows.home import SETTINGS_FILE, pipeline_folder
-from flows.pipeline import is_set_up, validate
+from flows.pipeline import OWNER_ONLY, is_set_up, validate
 from flows.presets import PRESETS, preset
 from storage.atomic import replacing
 from storage.errors import SettingsError
@@ -49,6 +49,8 @@ def init_pipeline(name: str, home: Path, market: str | None) -> Path:
             f"{'# ' * (key != 'market')}{key} = {value}\n",
         ]
     with replacing(folder / SETTINGS_FILE) as partial:
+        # A webhook, whose URL is a secret, may be put in it.
+        partial.touch(OWNER_ONLY)
         partial.write_text("\n".join(lines), encoding="utf-8")
     return folder / SETTINGS_FILE
 

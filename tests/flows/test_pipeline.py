@@ -114,3 +114,13 @@ def test_init_shows_the_presets_values_and_never_overwrites(tmp_path):
 def test_the_settings_hash_follows_the_forecasts_and_not_the_schedule():
     assert Config(schedule={"cron": "0 1 * * *"}, source={"retries": 0}).settings_hash() == Config().settings_hash()
     assert Config(train={"width": 9}).settings_hash() != Config().settings_hash()
+
+
+def test_a_settings_file_that_is_new_or_holds_a_webhook_is_for_its_owner_alone(tmp_path):
+    path = init_pipeline("us", tmp_path, None)
+    assert path.stat().st_mode & 0o777 == 0o600
+    for text, mode in [("seed = 1", 0o644), ('notify.webhook = "https://example.com/secret"', 0o600)]:
+        path.write_text(text)
+        path.chmod(0o644)
+        load_pipeline("us", tmp_path)
+        assert path.stat().st_mode & 0o777 == mode
