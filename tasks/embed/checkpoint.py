@@ -8,13 +8,15 @@ import numpy as np
 import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from tasks.grid import Array
 from tasks.hardware import TORCH_GLOBALS
 
 POSITIVE = re.compile(r"positive|^pos$|bullish", re.IGNORECASE)
 NEGATIVE = re.compile(r"negative|^neg$|bearish", re.IGNORECASE)
-JAPANESE_PACKAGES = re.compile(r"fugashi|\bipadic")
+# Japanese checkpoints that name no MeCab dictionary were trained when this was transformers' default.
+MECAB_DICTIONARY = "ipadic"
 
 
 def label_signs(config: Any) -> Array | None:
@@ -35,12 +37,10 @@ def load_checkpoint(folder: Path) -> tuple[Any, Any]:
 
 
 def _load_tokenizer(folder: Path) -> Any:
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    except ImportError as error:
-        if JAPANESE_PACKAGES.search(str(error)):
-            raise ImportError("it needs the japanese extra: in the checkout, pip install '.[japanese]'") from error
-        raise
+    saved, options = get_tokenizer_config(folder), {}
+    if saved.get("word_tokenizer_type") == "mecab":
+        options["mecab_kwargs"] = {"mecab_dic": MECAB_DICTIONARY} | (saved.get("mecab_kwargs") or {})
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise FileNotFoundError("it has no vocabulary, such as vocab.txt or tokenizer.json")
     return tokenizer

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -200,22 +199,8 @@ def test_a_broken_checkpoint_is_refused_in_one_line(tmp_path, damage, cause):
     assert "\n" not in str(raised.value)
 
 
-def save_japanese(folder):
-    tokenizer = {
-        "tokenizer_class": "BertJapaneseTokenizer",
-        "word_tokenizer_type": "mecab",
-        "mecab_kwargs": {"mecab_dic": "ipadic"},
-    }
-    return save_tiny_bert(folder, ["業績", "を", "上方", "修正"], (), tokenizer=tokenizer)
-
-
-def test_a_japanese_model_splits_words_with_mecab(tmp_path):
-    pytest.importorskip("fugashi")
-    assert load(save_japanese(tmp_path)).tokenize(["業績を上方修正"]).ids.tolist() == [2, 5, 6, 7, 8, 3]
-
-
-@pytest.mark.parametrize("package", ["fugashi", "ipadic"])
-def test_a_japanese_model_without_its_packages_names_the_extra(tmp_path, monkeypatch, package):
-    monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(TextModelError, match=r"pip install .\.\[japanese\]"):
-        load(save_japanese(tmp_path))
+@pytest.mark.parametrize("named", [{}, {"mecab_kwargs": None}, {"mecab_kwargs": {"mecab_dic": "ipadic"}}])
+def test_a_japanese_model_splits_words_with_ipadic_whether_or_not_it_says_so(tmp_path, named):
+    tokenizer = {"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": "mecab", **named}
+    folder = save_tiny_bert(tmp_path, ["業績", "を", "上方", "修正"], (), tokenizer=tokenizer)
+    assert load(folder).tokenize(["業績を上方修正"]).ids.tolist() == [2, 5, 6, 7, 8, 3]
