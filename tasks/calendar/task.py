@@ -3,6 +3,7 @@
 from datetime import date
 
 import pandas as pd
+from pandas.tseries.holiday import Holiday, next_monday
 
 from storage.cache import Outputs
 from storage.errors import SettingsError
@@ -11,8 +12,10 @@ from storage.tables import conform
 from tasks.stage import stage
 
 FIRST_DAY = pd.Timestamp("1990-01-01")
-# Holidays that exchange_calendars has as sessions. Korea restored Constitution Day in 2026.
-MISSING_HOLIDAYS = {"XKRX": [date(2026, 7, 17), date(2027, 7, 19)]}
+# Korean holidays that exchange_calendars has as sessions. Constitution Day was restored in 2026, and moves from a
+# weekend to the Monday. The law fixes the day of the National Assembly's election.
+CONSTITUTION_DAY = Holiday("Constitution Day", month=7, day=17, start_date="2026-01-01", observance=next_monday)
+KOREAN_ELECTIONS = [date(2028, 4, 12)]
 
 
 @stage("calendar", libraries=("exchange_calendars",))
@@ -26,7 +29,9 @@ def list_sessions(calendar: str, extra_closures: list[date], last_year: int) -> 
     last_day = pd.Timestamp(last_year, 12, 31)
     start, end = max(kind.bound_min() or FIRST_DAY, FIRST_DAY), min(kind.bound_max() or last_day, last_day)
     exchange = kind(start=start, end=end)
-    closures = [*extra_closures, *MISSING_HOLIDAYS.get(exchange.name, [])]
+    closures = list(extra_closures)
+    if exchange.name == "XKRX":
+        closures += [*CONSTITUTION_DAY.dates(start, end).date, *KOREAN_ELECTIONS]
     schedule = exchange.schedule.drop(index=pd.to_datetime(closures), errors="ignore")
     sessions = conform(schedule.rename_axis("date").reset_index(), SESSIONS)
     return {"sessions": sessions.replace_schema_metadata({"timezone": str(exchange.tz)})}
