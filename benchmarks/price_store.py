@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from storage.cache import StageCache
-from storage.prices import PriceStore, Series
+from storage.prices import PriceHistory, PriceStore
 from storage.schemas.market import BAR_VALUES, MEMBERS
 from storage.tables import conform
 from tasks.prices.task import gather_prices, survey_prices
@@ -24,7 +24,7 @@ def main(ticker_count: int = 3500, bar_count: int = 2000) -> None:
         for ticker in tickers:
             walk = 100 * np.exp(rng.normal(0, 0.02, (bar_count, len(BAR_VALUES))).cumsum(axis=0))
             bars = pd.DataFrame(walk.astype("float32"), days, BAR_VALUES, float)
-            store.write(ticker, Series(bars, bars, days[0], days[-1]))
+            store.write(ticker, PriceHistory(bars, bars, days[0], days[-1]))
         print(f"store: {sum(path.stat().st_size for path in store.folder.glob('*/*')) / 1e6:.0f} MB")
         listing = conform(pd.DataFrame({"date": days[-1], "ticker": tickers, "name": ""}), MEMBERS)
         members = cache.put("members", None, {"members": listing})[0]["members"]

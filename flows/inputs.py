@@ -12,7 +12,7 @@ from flows.housekeeping import VECTORS
 from flows.run import Run
 from storage.errors import DataError, TextModelError
 from storage.tables import Ref, Refs
-from tasks.calendar.sessions import exchange_timezone
+from tasks.calendar.sessions import exchange_timezone, last_closed_session
 from tasks.calendar.task import list_sessions
 from tasks.embed.spec import EncoderSpec, describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
@@ -46,7 +46,7 @@ def load_inputs(run: Run, sessions: Ref, fetch_through: pd.Timestamp | None) -> 
     """With no `fetch_through`, no provider is contacted: live data comes from the stores alone."""
     prices = _prices(run, sessions, fetch_through)
     run.passed("prices")
-    news = _news(run, sessions, prices["members"], is_fetching=fetch_through is not None)
+    news = _news(run, sessions, prices, is_fetching=fetch_through is not None)
     run.passed("news")
     panel = run.runner.run(build_panel, prices["bars"], sessions, run.config.exclude)["panel"]
     run.passed("panel")
@@ -92,6 +92,9 @@ def _prices(run: Run, sessions: Ref, through: pd.Timestamp | None) -> Refs:
         return _own_prices(run)
     if through is None:
         return live.stored_prices(run.runner, folder, config.tickers, config.source, config.universe, config.files)
+    closed = last_closed_session(sessions, run.now)
+    if through == live.latest_finished_session(sessions, run.now, config.source) < closed:
+        run.warn(f"The bar of {closed:%Y-%m-%d} may still change, so this run is for {through:%Y-%m-%d}: run later.")
     return live.fetch_prices(
         run.runner,
         folder,
@@ -125,13 +128,15 @@ def _own_prices(run: Run) -> Refs:
     return prices
 
 
-def _news(run: Run, sessions: Ref, members: Ref, is_fetching: bool) -> Ref | None:
-    config, folder, found = run.config, run.pipeline.folder, []
+def _news(run: Run, sessions: Ref, prices: Refs, is_fetching: bool) -> Ref | None:
+    config, folder, members, found = run.config, run.pipeline.folder, prices["members"], []
     if config.news:
         files, zone = scan_files(Path(config.news)), exchange_timezone(sessions)
         found.append(run.runner.run(read_news, files, members, zone, config.columns, config.files)["news"])
     if config.feeds.is_on and is_fetching:
-        found.append(live.fetch_news(run.runner, folder, members, config.feeds, datetime.now(UTC))["news"])
+        found.append(
+            live.fetch_news(run.runner, folder, members, prices["bars"], config.feeds, datetime.now(UTC))["news"]
+        )
     elif config.feeds.is_on:
         found.append(live.stored_news(run.runner, folder)["news"])
     found = [news for news in found if news.rows]

@@ -10,7 +10,7 @@ import pandas as pd
 from flows.runner import Runner
 from storage.errors import DataError, SourceError
 from storage.tables import Ref, Refs
-from tasks.calendar.sessions import last_closed_session
+from tasks.calendar.sessions import exchange_timezone
 from tasks.files.settings import FileSettings
 from tasks.news.feeds import feed_name, feeds_in
 from tasks.news.settings import FeedSettings
@@ -25,10 +25,20 @@ from tasks.universe.task import list_members, stored_members
 
 LANES = 4
 LARGEST_BATCH = 100
+# Naver's daily bar moves with KRX's after-market, which ends at 20:00.
+KRX_AFTER_MARKET_SINCE = pd.Timestamp("2026-09-14")
+NAVER_BAR_SETTLES = pd.Timedelta(hours=20, minutes=15)
 
 
 def latest_finished_session(sessions: Ref, now: datetime, source: SourceSettings) -> pd.Timestamp:
-    return last_closed_session(sessions, now - timedelta(minutes=source.settle_minutes))
+    """The latest session whose bar the provider has stopped changing."""
+    schedule, zone = sessions.read().set_index("date"), exchange_timezone(sessions)
+    finished = schedule["close"] + timedelta(minutes=source.settle_minutes)
+    if source.provider == "fdr" and zone == "Asia/Seoul":
+        days = finished.index[finished.index >= KRX_AFTER_MARKET_SINCE]
+        settled = (days + NAVER_BAR_SETTLES).tz_localize(zone).tz_convert("UTC")
+        finished[days] = finished[days].clip(lower=pd.Series(settled, days))
+    return pd.Timestamp(finished.index[finished <= now].max())
 
 
 def fetch_prices(
@@ -44,44 +54,16 @@ def fetch_prices(
     is_trial: bool,
 ) -> Refs:
     """Brings the stores up to `as_of`, and gives `bars`, `members`, `corrections`, `quality` and `notes`."""
-    span = Span(as_of - pd.DateOffset(years=source.years), as_of, latest_finished_session(sessions, now, source))
-    if as_of > span.through:
-        raise DataError(f"The session of {as_of:%Y-%m-%d} has not finished: the latest is {span.through:%Y-%m-%d}.")
-    listing = runner.run(list_members, folder, tickers, universe, source, files, span.through, is_trial)
-    members, outcomes = listing["members"], list[Ref]()
-
-    def survey() -> tuple[Refs, Coverage]:
-        stored = runner.run(survey_prices, folder, source.provider, members, list(outcomes))
-        return stored, Coverage.of(stored["holdings"], members, outcomes, as_of)
-
-    stored, coverage = survey()
-    if coverage.current.empty:
-        raise DataError(
-            f"universe.members has no member on {as_of:%Y-%m-%d}: "
-            "check its dates, and leave the last date blank for those that are still members."
-        )
-    for retry in range(source.retries + 1):
-        if retry:
-            time.sleep(60 * source.retry_minutes)
-        if behind := coverage.to_fetch(span.start):
-            round_runner = runner.labelled(f"(retry {retry})") if retry else runner
-            outcomes += _fetch_in_waves(round_runner, folder, stored["holdings"], behind, source, span)
-            stored, coverage = survey()
-        if coverage.is_enough(source.max_missing_share):
-            break
-        if coverage.is_hopeless(source.max_missing_share):
-            raise SourceError(f"{coverage.describe()} Check the tickers and source.provider ({source.provider}).")
-    else:
-        raise SourceError(
-            f"{coverage.describe()} Run again later or, if the exchange was closed that day, add it to extra_closures."
-        )
-    if former := coverage.former_to_fetch(span.start, stored["unavailable"]):
-        # Many are delisted, so they come last and get one try.
-        once = source.model_copy(update={"attempts": 1})
-        last_round = runner.labelled("(former members)")
-        outcomes += _fetch_in_waves(last_round, folder, stored["holdings"], former, once, span)
-        stored, _ = survey()
-    return _gather(runner, folder, source, listing, stored["holdings"], outcomes, as_of)
+    through = latest_finished_session(sessions, now, source)
+    if as_of > through:
+        raise DataError(f"The session of {as_of:%Y-%m-%d} has not finished: the latest is {through:%Y-%m-%d}.")
+    last_close = sessions.read(["close"], [("date", "==", through)])["close"].iloc[0]
+    span = Span(as_of - pd.DateOffset(years=source.years), as_of, through, last_close)
+    listing = runner.run(list_members, folder, tickers, universe, source, files, through, is_trial)
+    fetch = _Fetch(runner, folder, source, span, listing["members"])
+    fetch.current_members()
+    fetch.former_members()
+    return _gather(runner, folder, source, listing, fetch.stored["holdings"], fetch.outcomes, as_of)
 
 
 def stored_prices(
@@ -108,10 +90,10 @@ def bars_for_fit(runner: Runner, prices: Refs, cutoff: pd.Timestamp) -> Ref:
     return runner.run(hold_back_corrections, prices["bars"], prices["corrections"], cutoff)["bars"]
 
 
-def fetch_news(runner: Runner, folder: Path, members: Ref, feeds: FeedSettings, now: datetime) -> Refs:
+def fetch_news(runner: Runner, folder: Path, members: Ref, bars: Ref, feeds: FeedSettings, now: datetime) -> Refs:
     """Collects from every feed at once, and gives all stored `news`, with `notes`. `now` dates the first sightings."""
     pending = [
-        runner.labelled(feed_name(feed)).submit(collect_news, folder, members, feed, feeds, now)
+        runner.labelled(feed_name(feed)).submit(collect_news, folder, members, bars, feed, feeds, now)
         for feed in feeds_in(feeds)
     ]
     return _gather_news(runner, folder, [collection.result()["notes"] for collection in pending])
@@ -122,25 +104,72 @@ def stored_news(runner: Runner, folder: Path) -> Refs:
     return _gather_news(runner, folder, [])
 
 
-def _fetch_in_waves(
-    runner: Runner, folder: Path, holdings: Ref, tickers: list[str], source: SourceSettings, span: Span
-) -> list[Ref]:
-    """A wave's batches run at once and share the request rate. A wave in which all fails ends the round."""
-    count = min(len(tickers), LANES * math.ceil(len(tickers) / (LANES * LARGEST_BATCH)))
-    outcomes: list[Ref] = []
-    for first in range(0, count, LANES):
-        numbers = range(first, min(first + LANES, count))
-        pending = [
-            runner.labelled(f"{number + 1} of {count}").submit(
-                fetch_batch, folder, holdings, tickers[number::count], source, span, len(numbers)
+class _Fetch:
+    """A night's rounds of fetching, and what the store holds after the latest."""
+
+    def __init__(self, runner: Runner, folder: Path, source: SourceSettings, span: Span, members: Ref) -> None:
+        self.runner, self.folder, self.source, self.span, self.members = runner, folder, source, span, members
+        self.outcomes: list[Ref] = []
+        self._survey()
+
+    def current_members(self) -> None:
+        """Fails unless enough of them get the session's bar."""
+        source = self.source
+        if self.coverage.current.empty:
+            raise DataError(
+                f"universe.members has no member on {self.span.as_of:%Y-%m-%d}: "
+                "check its dates, and leave the last date blank for those that are still members."
             )
-            for number in numbers
-        ]
-        wave = [batch.result()["outcomes"] for batch in pending]
-        outcomes += wave
-        if not any(ref.arrow()["problem"].null_count for ref in wave):
-            break
-    return outcomes
+        for retry in range(source.retries + 1):
+            if retry:
+                time.sleep(60 * source.retry_minutes)
+            self._round(self.coverage.to_fetch(self.span.start), source, f"(retry {retry})" if retry else "")
+            if self.coverage.is_enough(source.max_missing_share):
+                return
+            if self.coverage.is_hopeless(source.max_missing_share):
+                advice = (
+                    self.coverage.advice_on_takeovers() or f"Check the tickers and source.provider ({source.provider})."
+                )
+                raise SourceError(f"{self.coverage.describe()} {advice}")
+        raise SourceError(f"{self.coverage.describe()} {self.coverage.advice_on_delay()}")
+
+    def former_members(self) -> None:
+        """Many are delisted, so they get one try, and can't fail the run."""
+        tickers = self.coverage.former_to_fetch(self.span.start, self.stored["unavailable"])
+        self._round(tickers, self.source.model_copy(update={"attempts": 1}), "(former members)")
+
+    def _round(self, tickers: list[str], source: SourceSettings, label: str) -> None:
+        """A wave's batches run at once and share the request rate. A wave in which all fails ends the round."""
+        if not tickers:
+            return
+        runner, holdings = self.runner.labelled(label), self.stored["holdings"]
+        count = min(len(tickers), LANES * math.ceil(len(tickers) / (LANES * LARGEST_BATCH)))
+        for first in range(0, count, LANES):
+            numbers = range(first, min(first + LANES, count))
+            # A rate that a 429 has cut stays cut for the rest of the run.
+            slowdown = max((int(ref.read()["slowdown"].max()) for ref in self.outcomes[-LANES:]), default=1)
+            pending = [
+                runner.labelled(f"{number + 1} of {count}").submit(
+                    fetch_batch,
+                    self.folder,
+                    holdings,
+                    tickers[number::count],
+                    source,
+                    self.span,
+                    len(numbers),
+                    slowdown,
+                )
+                for number in numbers
+            ]
+            wave = [batch.result()["outcomes"] for batch in pending]
+            self.outcomes += wave
+            if not any(ref.arrow()["problem"].null_count for ref in wave):
+                break
+        self._survey()
+
+    def _survey(self) -> None:
+        self.stored = self.runner.run(survey_prices, self.folder, self.source.provider, self.members, [*self.outcomes])
+        self.coverage = Coverage.of(self.stored["holdings"], self.members, self.outcomes, self.span.as_of)
 
 
 def _gather(

@@ -1,5 +1,6 @@
 """The membership store: a universe's whole list, on each session on which it changed."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from storage.versioned import read_versioned, write_versioned
 
 FORMAT = 1
 CHECKED_KEY = b"afterbell.checked_on"
+REFUSED_KEY = b"afterbell.refused"
 ONE_DAY = pd.Timedelta(days=1)
 # Thirty years of daily changes among 4,000 members make 30 million.
 MAX_HISTORY_ROWS = 40_000_000
@@ -83,10 +85,21 @@ class MemberStore:
             return False
         return bool(read_versioned(self.path, FORMAT, []).schema.metadata.get(CHECKED_KEY) == str(day.date()).encode())
 
-    def record(self, listing: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
+    def record(self, listing: pd.DataFrame, day: pd.Timestamp, is_final: bool = True) -> pd.DataFrame:
+        """The history with `listing` stored in it. Unless `is_final`, the day does not count as checked."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_name(".lock")):
             history = with_listing(self.read(), listing, day)
-            table = conform(history, MEMBERS).replace_schema_metadata({CHECKED_KEY: str(day.date())})
+            table = conform(history, MEMBERS).replace_schema_metadata(
+                {CHECKED_KEY: str(day.date())} if is_final else {}
+            )
             write_versioned(self.path, table, FORMAT)
         return history
+
+    def note_refusal(self, length: int, day: pd.Timestamp) -> list[int]:
+        """The length of the list that was refused on each session since one was last recorded, ending with this."""
+        with FileLock(self.path.with_name(".lock")):
+            table = read_versioned(self.path, FORMAT)
+            lengths = json.loads(table.schema.metadata.get(REFUSED_KEY, "{}")) | {str(day.date()): length}
+            write_versioned(self.path, table.replace_schema_metadata({REFUSED_KEY: json.dumps(lengths)}), FORMAT)
+        return list(lengths.values())

@@ -2,7 +2,9 @@
 
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -19,6 +21,11 @@ from storage.versioned import read_versioned, write_versioned
 FORMAT = 1
 # Feeds re-date a story when they touch it up, but a weekly column's title is news again.
 SAME_STORY = pd.Timedelta(days=3)
+
+
+class Visit(NamedTuple):
+    visited_at: datetime
+    read_at: datetime  # earlier than `visited_at` after a failure
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,19 @@ class NewsStore:
                 write_versioned(self.folder / "stories" / name, table, FORMAT)
         return int(table.num_rows)
 
-    def visits(self, feed: str) -> dict[str, pd.Timestamp]:
+    def visits(self, feed: str) -> dict[str, Visit]:
         try:
-            return dict(read_versioned(self._visits_path(feed), FORMAT).to_pandas().to_numpy())
+            rows = read_versioned(self._visits_path(feed), FORMAT).to_pylist()
         except StoreError:
             # Visits only set whose turn it is, so a missing or damaged file starts the round again.
             return {}
+        # Older files have no `read_at`.
+        return {row["ticker"]: Visit(row["visited_at"], row.get("read_at", row["visited_at"])) for row in rows}
 
-    def save_visits(self, feed: str, visits: dict[str, pd.Timestamp]) -> None:
-        table = conform(pd.DataFrame(visits.items(), columns=VISITS.names), VISITS)
+    def save_visits(self, feed: str, visits: dict[str, Visit]) -> None:
+        table = pa.Table.from_pylist(
+            [{"ticker": ticker, **visit._asdict()} for ticker, visit in visits.items()], VISITS
+        )
         write_versioned(self._visits_path(feed), table, FORMAT)
 
     def _visits_path(self, feed: str) -> Path:

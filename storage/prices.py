@@ -26,7 +26,7 @@ UNAVAILABLE_FILE = "unavailable.parquet"
 
 
 @dataclass(frozen=True)
-class Series:
+class PriceHistory:
     """One ticker's bars. Both frames have the same dates as their index, and the columns BAR_VALUES."""
 
     quoted: pd.DataFrame
@@ -57,7 +57,10 @@ class PriceStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this from reading a series to writing it back. The system releases it when its holder dies."""
+        """Hold this to read a file, since Windows can't replace an open one, and until it is written back.
+
+        The system releases it when its holder dies.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock").acquire(poll_interval=0.005):
             yield
@@ -68,12 +71,12 @@ class PriceStore:
             for leftover in self.folder.glob(f"*/.*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
 
-    def read(self, ticker: str) -> Series | None:
+    def read(self, ticker: str) -> PriceHistory | None:
         if not self.path(ticker).exists():
             return None
         table = read_versioned(self.path(ticker), FORMAT)
         state, frame = self._state(ticker, table), table.drop_columns("ticker").to_pandas().set_index("date")
-        return Series(
+        return PriceHistory(
             frame[BAR_VALUES],
             frame[STEADY_VALUES].set_axis(BAR_VALUES, axis="columns"),
             pd.Timestamp(state["asked_from"]),
@@ -82,15 +85,15 @@ class PriceStore:
             state["adjusted_factor"],
         )
 
-    def write(self, ticker: str, series: Series) -> None:
-        frame = pd.concat([series.quoted, series.steady.add_prefix("steady_")], axis="columns", sort=True)
+    def write(self, ticker: str, history: PriceHistory) -> None:
+        frame = pd.concat([history.quoted, history.steady.add_prefix("steady_")], axis="columns", sort=True)
         state = {
-            "asked_from": f"{series.asked_from:%Y-%m-%d}",
-            "checked_on": f"{series.checked_on:%Y-%m-%d}",
+            "asked_from": f"{history.asked_from:%Y-%m-%d}",
+            "checked_on": f"{history.checked_on:%Y-%m-%d}",
             "last_date": f"{frame.index[-1]:%Y-%m-%d}",
-            "is_halted": series.is_halted,
-            "price_factor": series.price_factor,
-            "adjusted_factor": series.adjusted_factor,
+            "is_halted": history.is_halted,
+            "price_factor": history.price_factor,
+            "adjusted_factor": history.adjusted_factor,
         }
         table = conform(frame.assign(date=frame.index, ticker=ticker), STORED_BARS)
         write_versioned(self.path(ticker), table.replace_schema_metadata({STATE_KEY: json.dumps(state)}), FORMAT)

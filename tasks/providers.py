@@ -1,11 +1,16 @@
 """Calls to providers of prices, listings and news: their deadlines, their pace and their failures."""
 
+import math
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 
+from storage.errors import SourceError
 from tasks.background import Result, in_background
 
 LARGEST_BYTES = 20_000_000
+# At the default rate, this still fetches all of Tokyo in a little over two hours.
+MAX_SLOWDOWN = 8
 
 
 def within(seconds: float, call: Callable[[], Result]) -> Result:
@@ -17,7 +22,7 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     return in_background(call).result(seconds)
 
 
-def get(url: str, timeout: float) -> tuple[bytes, str]:
+def get(url: str, timeout: float, largest_bytes: int = LARGEST_BYTES) -> tuple[bytes, str]:
     """The body and its content type, for what neither price library fetches."""
     import requests
 
@@ -27,15 +32,28 @@ def get(url: str, timeout: float) -> tuple[bytes, str]:
         body = bytearray()
         for block in reply.iter_content(1 << 16):
             body += block
-            if len(body) > LARGEST_BYTES:
-                raise ValueError(f"over {LARGEST_BYTES:,} bytes")
+            if len(body) > largest_bytes:
+                raise SourceError(f"a reply over the limit of {largest_bytes:,} bytes")
         return bytes(body), reply.headers.get("Content-Type", "")
+
+
+def http_status(error: Exception) -> int | None:
+    if type(error).__name__ == "YFRateLimitError":
+        return HTTPStatus.TOO_MANY_REQUESTS
+    return getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
+
+
+def is_rate_limit(error: Exception) -> bool:
+    return http_status(error) == HTTPStatus.TOO_MANY_REQUESTS
 
 
 def describe_failure(error: Exception) -> str:
     """A short cause that is the same for every ticker, without the URL, which may hold a key."""
-    status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
-    if status and status >= 400:
+    if isinstance(error, SourceError):
+        return str(error)
+    if is_rate_limit(error):
+        return "rate limited (HTTP 429)"
+    if (status := http_status(error)) and status >= HTTPStatus.BAD_REQUEST:
         return f"HTTP {status}"
     if isinstance(error, OSError):
         return "no reply in time" if "Timeout" in type(error).__name__ else "no connection"
@@ -43,11 +61,17 @@ def describe_failure(error: Exception) -> str:
 
 
 class Pacer:
-    def __init__(self, per_second: float) -> None:
+    """Spaces requests out, to `per_second` divided by `slowdown`."""
+
+    def __init__(self, per_second: float, slowdown: int = 1) -> None:
+        self.slowdown = slowdown
         self._interval = 1 / per_second
-        self._next = 0.0
+        self._last = -math.inf
 
     def wait(self) -> None:
-        if (delay := self._next - time.monotonic()) > 0:
+        if (delay := self._last + self._interval * self.slowdown - time.monotonic()) > 0:
             time.sleep(delay)
-        self._next = time.monotonic() + self._interval
+        self._last = time.monotonic()
+
+    def halve_rate(self) -> None:
+        self.slowdown = min(2 * self.slowdown, MAX_SLOWDOWN)

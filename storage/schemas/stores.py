@@ -32,8 +32,14 @@ HOLDINGS = pa.schema(
 # The last session on which the provider answered, but had nothing usable for the ticker. Key: ticker.
 UNAVAILABLE = pa.schema([("ticker", pa.string()), ("unavailable_on", DAY)])
 
-# How a fetch ended for each ticker; `problem` is null when it is up to date. Key: ticker.
-OUTCOMES = pa.schema([("ticker", pa.string()), ("problem", pa.string())])
+# How a fetch ended for each ticker. Key: ticker.
+OUTCOMES = pa.schema(
+    [
+        ("ticker", pa.string()),
+        ("problem", pa.string()),  # null when it is up to date
+        ("slowdown", pa.int32()),  # what 429s had divided the request rate by, at the end of its batch
+    ]
+)
 
 # `published_at` is null where the feed gave no usable time. `fingerprint` stands for the ticker and the text.
 STORED_NEWS = pa.schema(
@@ -50,5 +56,5 @@ STORED_NEWS = pa.schema(
 # Key: name. `revision` changes whenever the file does.
 NEWS_FILES = pa.schema([("name", pa.string()), ("revision", pa.string())])
 
-# When a feed was last read for each ticker, or for "" (the market). Key: ticker.
-VISITS = pa.schema([("ticker", pa.string()), ("visited_at", INSTANT)])
+# When a feed was last tried, and last answered, for each ticker or for "" (the market). Key: ticker.
+VISITS = pa.schema([("ticker", pa.string()), ("visited_at", INSTANT), ("read_at", INSTANT)])

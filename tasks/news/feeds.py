@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
+import feedparser
 import pandas as pd
 
-from tasks.news.settings import PLACEHOLDERS, FeedSettings
+from storage.errors import SourceError
+from tasks.news.settings import MEMBER_PLACEHOLDERS, FeedSettings
 from tasks.providers import get
 
 YAHOO = "yahoo"
@@ -17,6 +19,14 @@ YAHOO_COUNT = 50
 # feedparser reads a time with no zone as UTC, which would date New York's evening news before its close.
 ZONED_TIME = re.compile(r"\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[+-]\d\d:?\d\d|Z|UTC?|GMT|[ECMP][SD]T)\b")
 ASIAN_ZONE = re.compile(r"\b[KJ]ST$")
+# A hundred stories with their whole text come to about a fifth of this.
+LARGEST_FEED_BYTES = 5_000_000
+# What is written once and copied wherever it applies: an entity, an attribute's default, a long base URL. An entity
+# that stands for a character or a short word is harmless, and so is an external one, which is never loaded.
+EXPANDING_MARKUP = re.compile(
+    rb'<!ENTITY(?!\s+\w+\s+"(&#\w+;|[^&%"]{0,16})"|\s+%\s+\w+\s+(PUBLIC|SYSTEM))|<!ATTLIST'
+    rb"""|\bbase\s*=\s*("[^"<>]{1000}|'[^'<>]{1000})"""
+)
 
 
 class Story(NamedTuple):
@@ -25,7 +35,7 @@ class Story(NamedTuple):
     url: str | None
 
 
-Reader = Callable[[str, str], list[Story]]
+Reader = Callable[[str, str, int], list[Story]]
 
 
 def feeds_in(settings: FeedSettings) -> list[str]:
@@ -33,7 +43,7 @@ def feeds_in(settings: FeedSettings) -> list[str]:
 
 
 def is_per_ticker(feed: str) -> bool:
-    return feed == YAHOO or any(placeholder in feed for placeholder in PLACEHOLDERS)
+    return feed == YAHOO or any(placeholder in feed for placeholder in MEMBER_PLACEHOLDERS)
 
 
 def feed_name(feed: str) -> str:
@@ -42,18 +52,16 @@ def feed_name(feed: str) -> str:
 
 
 def reader_for(feed: str, settings: FeedSettings) -> Reader:
-    """A function from a ticker and its company's name to their stories."""
+    """A function from a ticker, its company's name and the days to look back to their stories."""
     if feed != YAHOO:
-        import feedparser
-
-        return partial(_read_feed, feedparser.parse, feed, settings.timeout_seconds)
+        return partial(_read_feed, feed, settings.timeout_seconds)
 
     import yfinance
 
     from tasks.prices.yahoo import open_ticker
 
     yfinance.config.locale.lang, yfinance.config.locale.region = settings.locale, settings.locale[-2:]
-    return lambda ticker, name: _yahoo_stories(ticker, open_ticker(ticker).get_news(YAHOO_COUNT))
+    return lambda ticker, name, days: _yahoo_stories(ticker, open_ticker(ticker).get_news(YAHOO_COUNT))
 
 
 def _story(title: str, published_at: pd.Timestamp | None, url: str | None) -> Story:
@@ -72,11 +80,16 @@ def _yahoo_stories(ticker: str, items: list[dict[str, Any]]) -> list[Story]:
     return stories
 
 
-def _read_feed(parse: Callable[..., Any], template: str, timeout: float, ticker: str, name: str) -> list[Story]:
+def _read_feed(template: str, timeout: float, ticker: str, name: str, days: int) -> list[Story]:
     code = ticker.partition(".")[0] if ticker[:1].isdigit() else ticker
-    url = template.format(ticker=quote(ticker, safe=""), code=quote(code, safe=""), name=quote(name or code, safe=""))
-    body, content_type = get(url, timeout)
-    parsed = parse(io.BytesIO(body), response_headers={"content-type": content_type})
+    fields = {"ticker": ticker, "code": code, "name": name or code, "days": str(days)}
+    url = template.format_map({field: quote(value, safe="") for field, value in fields.items()})
+    body, content_type = get(url, timeout, LARGEST_FEED_BYTES)
+    # Decoded first, so that the check sees what the parser will.
+    body = feedparser.encodings.convert_to_utf8({"content-type": content_type}, body, {})
+    if EXPANDING_MARKUP.search(body):
+        raise SourceError("a feed that declares large or nested entities, which could fill the memory")
+    parsed = feedparser.parse(io.BytesIO(body), response_headers={"content-type": "application/xml; charset=utf-8"})
     if not parsed.get("version"):
         raise ValueError("not a feed")
     return [_story(_title(entry), _published_at(entry), entry.get("link")) for entry in parsed.entries]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from storage.errors import SourceError, StoreError
 from storage.prices import PriceStore
-from tasks.prices.replies import NoBars, Outage, RateLimited, UnknownSymbol, tidy
+from tasks.prices.replies import BLANK_CLOSE, NoBars, Outage, RateLimited, UnknownSymbol, has_blank_close, tidy
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span, update
 from tasks.progress import progress
-from tasks.providers import Pacer, describe_failure, within
+from tasks.providers import Pacer, describe_failure, is_rate_limit, within
 
 # A pass ends after five outages in a row, or 25 empty replies: a few of those are just dead tickers.
 MOST_STRIKES = 25
@@ -20,12 +20,15 @@ OUTAGE_STRIKES = 5
 
 
 class Batch:
-    def __init__(self, store: PriceStore, source: SourceSettings, span: Span, lanes: int) -> None:
+    """One lane's fetches into the store."""
+
+    def __init__(self, store: PriceStore, source: SourceSettings, span: Span, pacer: Pacer) -> None:
         self._store, self._source, self._span = store, source, span
         self._provider = import_module(f"tasks.prices.{source.provider}")
-        self._pacer = Pacer(source.requests_per_second / lanes)
+        self._pacer = pacer
         self._problems: dict[str, str | None] = {}
         self._unavailable: set[str] = set()
+        self._blank_closes: set[str] = set()
 
     def fetch(self, tickers: list[str]) -> dict[str, str | None]:
         """Each ticker's problem, or None. Tickers whose turn never came are left out."""
@@ -53,6 +56,7 @@ class Batch:
                     self._record_failure(ticker, error)
                     failed.append(ticker)
                     if isinstance(error, RateLimited):
+                        self._pacer.halve_rate()
                         time.sleep(self._source.backoff_seconds * 2 ** (strikes // OUTAGE_STRIKES))
                     strikes += OUTAGE_STRIKES if isinstance(error, Outage) else 1
                 advance(1)
@@ -67,17 +71,20 @@ class Batch:
 
     def _update(self, ticker: str) -> None:
         download, gives_ranges = partial(self._download, ticker), self._provider.gives_ranges(ticker)
-        series = update(self._store, ticker, self._span, download, gives_ranges)
-        if series.quoted.index[-1] < self._span.as_of:
-            raise NoBars("a stale reply")
+        history = update(self._store, ticker, self._span, download, gives_ranges)
+        if history.quoted.index[-1] < self._span.as_of:
+            raise NoBars(BLANK_CLOSE if ticker in self._blank_closes else "a stale reply")
 
     def _download(self, ticker: str, start: pd.Timestamp) -> pd.DataFrame:
         self._pacer.wait()
         timeout = self._source.timeout_seconds
         try:
-            return tidy(within(timeout, lambda: self._provider.download(ticker, start, timeout)), self._span.through)
+            reply = within(timeout, partial(self._provider.download, ticker, start, self._span.last_close, timeout))
+            if has_blank_close(reply, self._span.as_of):
+                self._blank_closes.add(ticker)
+            return tidy(reply, self._span.through)
         except SourceError:
             raise
         except Exception as error:
             # A malformed reply can break the libraries' parsers in any way at all.
-            raise Outage(describe_failure(error)) from error
+            raise (RateLimited if is_rate_limit(error) else Outage)(describe_failure(error)) from error

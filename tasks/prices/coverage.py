@@ -7,7 +7,7 @@ import pandas as pd
 
 from storage.members import listing_on
 from storage.tables import Ref
-from tasks.prices.replies import INVALID_SYMBOL, UNKNOWN_SYMBOL
+from tasks.prices.replies import BLANK_CLOSE, INVALID_SYMBOL, OTHER_COMPANY, UNKNOWN_SYMBOL
 from tasks.wording import name_some
 
 # A ticker that leaves the universe is followed a while longer, so that its last forecasts can be scored.
@@ -80,8 +80,8 @@ class Coverage:
         return len(self.missing) / self.expected_count <= max_missing_share
 
     def is_hopeless(self, max_missing_share: float) -> bool:
-        """Whether too many are misspelt or unreadable for a retry to help."""
-        is_lasting = self.causes().isin([INVALID_SYMBOL, *self.holdings["problem"].dropna()])
+        """Whether too many are misspelt, taken over or unreadable for a retry to help."""
+        is_lasting = self.causes().isin([INVALID_SYMBOL, OTHER_COMPANY, *self.holdings["problem"].dropna()])
         is_lasting |= self.causes().eq(UNKNOWN_SYMBOL) & self.holdings.loc[self.missing, "revision"].isna()
         return bool(is_lasting.sum() / self.expected_count > max_missing_share)
 
@@ -99,6 +99,20 @@ class Coverage:
         ]
         lack = f"{len(causes):,} of {self.expected_count:,} members have no price for {self.as_of:%Y-%m-%d}"
         return f"{lack}: {'; '.join(commonest)}."
+
+    def advice_on_takeovers(self) -> str:
+        causes = self.causes()
+        if tickers := list(causes.index[causes == OTHER_COMPANY]):
+            return (
+                f"The stored bars of {name_some(tickers)} are kept: to follow the new company, "
+                "move the ticker's files out of bars/ and corrections/ in the pipeline's prices folder."
+            )
+        return ""
+
+    def advice_on_delay(self) -> str:
+        if self.causes().eq(BLANK_CLOSE).any():
+            return "The provider has the session but not yet its closes: run again later."
+        return "Run again later or, if the exchange was closed that day, add it to extra_closures."
 
 
 def _shows_halt(holdings: pd.DataFrame, as_of: pd.Timestamp) -> pd.Series:

@@ -2,16 +2,27 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import FinanceDataReader
 import pandas as pd
+import requests
 
 from tasks.prices.replies import NoBars, check_symbol
 
 KOREAN_CODE = re.compile(r"(\d{4}[0-9A-Z]{2})(\.K[SQ])?", re.IGNORECASE)
 
+
+def _get_checked(url: str) -> requests.Response:
+    reply = requests.get(url)
+    reply.raise_for_status()
+    return reply
+
+
+# The library ignores Naver's status, so a 429 would pass for an empty reply.
+vars(sys.modules["FinanceDataReader.naver.data"])["requests"] = SimpleNamespace(get=_get_checked)
 # These print their failed replies, and redirecting stdout isn't safe among threads.
-for module in ("naver.data", "naver.listing", "krx.listing"):
+for module in ("naver.data", "naver.listing"):
     vars(sys.modules[f"FinanceDataReader.{module}"])["print"] = lambda *args: None
 
 
@@ -24,7 +35,7 @@ def gives_ranges(ticker: str) -> bool:
     return not KOREAN_CODE.fullmatch(ticker)
 
 
-def download(ticker: str, start: pd.Timestamp, timeout: float) -> pd.DataFrame:
+def download(ticker: str, start: pd.Timestamp, last_close: pd.Timestamp, timeout: float) -> pd.DataFrame:
     check_symbol(ticker)
     code = KOREAN_CODE.fullmatch(ticker)
     tomorrow = pd.Timestamp.now().normalize() + pd.Timedelta(days=1)

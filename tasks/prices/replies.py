@@ -12,10 +12,12 @@ from storage.schemas.market import BAR_VALUES
 SYMBOL = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9.=&_-]{0,39}")
 INVALID_SYMBOL = "not a valid symbol"
 UNKNOWN_SYMBOL = "unknown to Yahoo, or delisted"
+OTHER_COMPANY = "another company's history under a stored symbol"
+BLANK_CLOSE = "a bar with no close"
 
 
 class UnknownSymbol(SourceError):
-    """Asking again won't help."""
+    """The symbol is not, or is no longer, this company's. Asking again won't help."""
 
 
 class NoBars(SourceError):
@@ -35,12 +37,20 @@ def check_symbol(ticker: str) -> None:
         raise UnknownSymbol(INVALID_SYMBOL)
 
 
+def has_blank_close(reply: pd.DataFrame, day: pd.Timestamp) -> bool:
+    return bool(reply["Close"][_local_days(reply) == day].isna().any())
+
+
 def tidy(reply: pd.DataFrame, through: pd.Timestamp) -> pd.DataFrame:
     """A library's frame as BAR_VALUES by local date, without unfinished bars or rows that have no close."""
     bars = reply.rename(columns=lambda name: name.lower().replace(" ", "_")).reindex(columns=BAR_VALUES).astype(float)
-    bars.index = pd.DatetimeIndex(reply.index, name="date").tz_localize(None).normalize().as_unit("us")
+    bars.index = _local_days(reply)
     bars = bars.where(np.isfinite(bars))
     bars = bars[(bars["close"] > 0) & (bars.index <= through)]
     if bars.empty:
         raise NoBars("an empty reply")
     return bars[~bars.index.duplicated(keep="last")].sort_index()
+
+
+def _local_days(reply: pd.DataFrame) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(reply.index, name="date").tz_localize(None).normalize().as_unit("us")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from storage.prices import Series
+from storage.prices import PriceHistory
 from storage.schemas.market import BAR_VALUES
 from tasks.grid import Array
 
@@ -17,19 +17,22 @@ from tasks.grid import Array
 RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 4e-5
 ANCHOR_BARS = 5
+# Two copies of a day's return are this near, rounding to whole units aside. Two companies' seldom are.
+RETURN_TOLERANCE = 0.002
 CLOSE, ADJUSTED, VOLUME = (BAR_VALUES.index(name) for name in ("close", "adj_close", "volume"))
 
 
 @dataclass(frozen=True)
 class Merged:
-    series: Series
+    history: PriceHistory
     replaced: pd.DataFrame  # the steady values that corrected bars had
     has_changes: bool
     shared_bars: int
     is_continuous: bool  # nothing hints that bars before the download's first have changed
+    is_other_company: bool
 
 
-def merge(stored: Series, fresh: pd.DataFrame) -> Merged:
+def merge(stored: PriceHistory, fresh: pd.DataFrame) -> Merged:
     """No stored value is lost: what `fresh` lacks is kept, and restated with the rest."""
     dates = stored.quoted.index.union(fresh.index)
     old, new, steady = (frame.reindex(dates).to_numpy() for frame in (stored.quoted, fresh, stored.steady))
@@ -42,7 +45,7 @@ def merge(stored: Series, fresh: pd.DataFrame) -> Merged:
     price_factor, adjusted_factor = stored.price_factor / price, stored.adjusted_factor / adjusted
     # Volume moves against the price, so that traded value is true even where the provider restates only prices.
     rescaled = new * _by_column(price_factor, adjusted_factor, 1 / price_factor)
-    series = replace(
+    history = replace(
         stored,
         quoted=pd.DataFrame(np.where(np.isnan(new), expected, new), dates, BAR_VALUES),
         steady=pd.DataFrame(np.where(is_changed, rescaled, steady), dates, BAR_VALUES),
@@ -54,7 +57,21 @@ def merge(stored: Series, fresh: pd.DataFrame) -> Merged:
     is_restated = bool((ratios != 1).any())
     is_continuous = len(shared) > 0 and not is_restated and not is_changed[shared[0]].any()
     replaced = pd.DataFrame(steady, dates, BAR_VALUES)[is_corrected]
-    return Merged(series, replaced, is_restated or bool(is_changed.any()), len(shared), is_continuous)
+    has_changes = is_restated or bool(is_changed.any())
+    is_other_company = _most_returns_differ(old[shared, CLOSE], new[shared, CLOSE])
+    return Merged(history, replaced, has_changes, len(shared), is_continuous, is_other_company)
+
+
+def _most_returns_differ(old: Array, new: Array) -> bool:
+    """Whether two runs of closes are of different stocks.
+
+    Returns are compared, since a split that the provider corrects years later changes most closes but only one return.
+    """
+    returns = np.diff(np.log([old, new]))
+    rounding = sum(1 / closes for closes in (old, new) if not (closes % 1).any()) + np.zeros(len(old))
+    differs = np.abs(returns[0] - returns[1]) > RETURN_TOLERANCE + np.maximum(rounding[1:], rounding[:-1])
+    moves = (returns != 0).any(axis=0).sum()
+    return bool(moves >= ANCHOR_BARS and differs.sum() > moves / 2)
 
 
 def _by_column(price: float, adjusted: float, volume: float) -> Array:

@@ -17,6 +17,7 @@ from tasks.prices.coverage import Coverage
 from tasks.prices.gather import Gathering, late_corrections, undo
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span
+from tasks.providers import Pacer
 from tasks.stage import stage
 from tasks.wording import name_some
 
@@ -27,19 +28,22 @@ def survey_prices(folder: Path, provider: str, members: Ref, outcomes: list[Ref]
     store = PriceStore.of(folder, provider)
     store.sweep()
     tickers = sorted(members.read(["ticker"])["ticker"].dropna().unique())
-    return {
-        "holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS),
-        "unavailable": conform(store.unavailable(), UNAVAILABLE),
-    }
+    with store.locked():
+        return {
+            "holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS),
+            "unavailable": conform(store.unavailable(), UNAVAILABLE),
+        }
 
 
 @stage("fetch prices", is_volatile=True)
 def fetch_batch(
-    folder: Path, holdings: Ref, tickers: list[str], source: SourceSettings, span: Span, lanes: int
+    folder: Path, holdings: Ref, tickers: list[str], source: SourceSettings, span: Span, lanes: int, slowdown: int
 ) -> Outputs:
     """Updates the files of tickers that `holdings` shows to be behind, at one lane's share of the request rate."""
-    problems = Batch(PriceStore.of(folder, source.provider), source, span, lanes).fetch(tickers)
-    return {"outcomes": conform(pd.DataFrame(problems.items(), columns=OUTCOMES.names), OUTCOMES)}
+    pacer = Pacer(source.requests_per_second / lanes, slowdown)
+    problems = Batch(PriceStore.of(folder, source.provider), source, span, pacer).fetch(tickers)
+    outcomes = pd.DataFrame(problems.items(), columns=["ticker", "problem"]).assign(slowdown=pacer.slowdown)
+    return {"outcomes": conform(outcomes, OUTCOMES)}
 
 
 @stage("gather prices")
@@ -83,7 +87,7 @@ def review_prices(
             (ticker, as_of, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
         ]
         if len(coverage.missing):
-            warnings.append(coverage.describe())
+            warnings.append(f"{coverage.describe()} {coverage.advice_on_takeovers()}".strip())
         if tonight := list(corrected.loc[corrected["found_on"] == as_of, "ticker"]):
             remarks.append(f"The provider corrected stored bars of {name_some(tonight)}.")
     return {

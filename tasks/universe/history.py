@@ -11,11 +11,16 @@ from storage.schemas.market import UNDATED_LISTING
 from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.listing import check_listing_file, is_dated, listing_of, read_listing, spell_for_provider
-from tasks.universe.named import download_listing
+from tasks.universe.named import Download, download_listings
 from tasks.universe.settings import NAMED_UNIVERSES, UniverseSettings
 
 OWN_LIST = "own"
 OWN_LIST_HINT = "name the tickers with --tickers A,B or the `tickers` setting, or set universe.members to a file"
+# No index or exchange gains or loses this share overnight, so the reply is cut short or holds something else.
+LARGEST_CHANGE = 0.2
+# Unless this many sessions in a row give lists of the same length, to within a few listings and delistings.
+SESSIONS_TO_BELIEVE = 3
+SAME_LENGTH = 0.98
 
 
 def update_members(
@@ -36,14 +41,24 @@ def update_members(
         return _history_for(history, listing, day) if is_trial or is_dated(listing) else store.record(listing, day), []
     if store.was_checked_on(day):
         return history, []
-    try:
-        listing = _download_patiently(name, source, len(listing_on(history, day)))
-    except SourceError as error:
-        failure = f"The {name} listing can't be downloaded ({error})"
+    sizes = set(history.groupby("date").size())
+    downloads = _download_until_plausible(name, source, day, sizes)
+    chosen, doubts = _choose(downloads, sizes, store, day, is_trial)
+    if chosen is None:
+        causes = ", then ".join(dict.fromkeys(map(_fault_of, downloads)))
+        failure = f"The {name} listing can't be downloaded ({causes})"
         if history.empty:
-            raise SourceError(f"{failure}, and none is stored yet: {OWN_LIST_HINT}.") from None
+            raise SourceError(f"{failure}, and none is stored yet: {OWN_LIST_HINT}.")
         return history, [f"{failure}: using the list stored on {history['date'].max():%Y-%m-%d}."]
-    return with_listing(history, listing, day) if is_trial else store.record(listing, day), []
+    if chosen is not downloads[0]:
+        doubts.append(f"comes from {chosen.origin}, since {downloads[0].origin} gave {_fault_of(downloads[0])}")
+    if chosen.age_days:
+        doubts.append(f"is that of {day - pd.Timedelta(days=chosen.age_days):%Y-%m-%d}, the latest that exists")
+    warnings = [f"The {name} listing {doubt}." for doubt in doubts]
+    if is_trial:
+        return with_listing(history, chosen.listing, day), warnings
+    # After a fallback, a rerun asks again.
+    return store.record(chosen.listing, day, is_final=not warnings), warnings
 
 
 def recorded_members(
@@ -80,11 +95,41 @@ def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp
     return with_listing(history[:0], listing, day)
 
 
-def _download_patiently(name: str, source: SourceSettings, last_count: int) -> pd.DataFrame:
-    """With a stored list to fall back on, one try is enough."""
-    for attempt in range(0 if last_count else source.attempts - 1):
-        try:
-            return download_listing(name, source, last_count)
-        except SourceError:
-            time.sleep(source.backoff_seconds * 2**attempt)
-    return download_listing(name, source, last_count)
+def _download_until_plausible(name: str, source: SourceSettings, day: pd.Timestamp, sizes: set[int]) -> list[Download]:
+    """What each source gave, up to the first plausible list. With a stored list to fall back on, one try is enough."""
+    for attempt in range(1 if sizes else source.attempts):
+        if attempt:
+            time.sleep(source.backoff_seconds * 2 ** (attempt - 1))
+        downloads = []
+        for download in download_listings(name, source, day):
+            downloads.append(download)
+            if _is_plausible(download, sizes):
+                return downloads
+    return downloads
+
+
+def _is_plausible(download: Download, sizes: set[int]) -> bool:
+    """Whether it is about as long as any stored list. The latest alone may itself have been wrong."""
+    ratios = [min(size, len(download.listing)) / max(size, len(download.listing)) for size in sizes]
+    return not download.failure and max(ratios, default=1) >= 1 - LARGEST_CHANGE
+
+
+def _choose(
+    downloads: list[Download], sizes: set[int], store: MemberStore, day: pd.Timestamp, is_trial: bool
+) -> tuple[Download | None, list[str]]:
+    """The plausible list, or else one whose odd length has persisted, with a word on that."""
+    if _is_plausible(downloads[-1], sizes):
+        return downloads[-1], []
+    odd = next((download for download in downloads if not download.failure), None)
+    if odd is None or is_trial:
+        return None, []
+    counts = store.note_refusal(len(odd.listing), day)[-SESSIONS_TO_BELIEVE:]
+    if len(counts) < SESSIONS_TO_BELIEVE or min(counts) < SAME_LENGTH * max(counts):
+        return None, []
+    return odd, [
+        f"has had an unusual length for {len(counts)} sessions, so its {counts[-1]:,} tickers are now in force"
+    ]
+
+
+def _fault_of(download: Download) -> str:
+    return download.failure or f"{len(download.listing):,} tickers, far from the usual number"

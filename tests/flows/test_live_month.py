@@ -78,7 +78,7 @@ def test_a_month_on_naver_survives_rounding_a_sliding_window_and_an_outage(night
         standin.recover()
         if day == "2024-03-18":
             standin.fail("prices", 500)
-            with pytest.raises(SourceError, match="5 of 5 members have no price for 2024-03-18: an empty reply"):
+            with pytest.raises(SourceError, match="5 of 5 members have no price for 2024-03-18: HTTP 500"):
                 nights.fetch(day)
             continue
         if day in faults:

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 
 from flows.live import fetch_news, stored_news
-from storage.schemas.market import MEMBERS
+from storage.news import NewsStore
+from storage.schemas.market import BARS, MEMBERS
 from storage.schemas.text import NEWS
+from tasks.news import collect as collecting
 from tasks.news.settings import PRESET_FEEDS, FeedSettings
 from tasks.news.task import join_news
 from tests.flows.inline import InlineRunner
@@ -22,7 +26,9 @@ def collect(nights, standin, as_ref):
         names = [stock.name for stock in standin.stocks.values()]
         members = pd.DataFrame({"date": pd.Timestamp("2024-03-01"), "ticker": list(standin.stocks), "name": names})
         settings = FeedSettings(requests_per_second=10_000, **feeds)
-        return fetch_news(InlineRunner(nights.cache), nights.folder, as_ref(members, MEMBERS), settings, utc(now))
+        bars = pd.concat({ticker: stock.bars for ticker, stock in standin.stocks.items()}, names=["ticker"])
+        market = as_ref(members, MEMBERS), as_ref(bars.reset_index().assign(adj_close=None), BARS)
+        return fetch_news(InlineRunner(nights.cache), nights.folder, *market, settings, utc(now))
 
     return run
 
@@ -91,7 +97,8 @@ def test_an_outage_is_a_warning_and_the_stored_news_still_comes(nights, standin,
 
 
 def test_members_left_out_for_lack_of_time_come_first_next_time(nights, standin, collect):
-    nights.list("AAA", "BBB", "CCC")
+    for stock in nights.list("AAA", "BBB", "CCC"):
+        stock.bars["volume"] = 0.0
     asked = []
     for day in range(4, 8):
         outputs = collect(f"2024-03-0{day} 22:00", yahoo=True, budget_minutes=1e-9)
@@ -156,3 +163,55 @@ def test_blank_and_broken_titles_cost_nothing(nights, standin, collect):
     for title in (None, " ", "Record high \ud83d"):
         standin.publish("AAA", title, "2024-03-04 12:00")
     assert list(collect("2024-03-04 22:00", yahoo=True)["news"].read()["text"]) == ["Record high"]
+
+
+def test_the_most_traded_are_read_every_night_and_the_rest_miss_no_story(nights, standin, collect, monkeypatch):
+    stocks = nights.list(*(f"{code}.T" for code in range(7201, 7216)))
+    stocks[10].bars["volume"] *= 100
+    # Each request takes a minute, so a night has time for three of the 15.
+    monkeypatch.setattr(collecting, "time", SimpleNamespace(monotonic=lambda: 60 * len(standin.requests)))
+    feeds = {"urls": PRESET_FEEDS["jp"]["urls"][:1], "budget_minutes": 3}
+    published = set()
+    for number, day in enumerate(pd.bdate_range("2024-03-04", periods=15)):
+        for ticker in nights.tickers if number < 2 else []:
+            standin.publish(ticker, f"Story {number}", day)
+            published.add((ticker, f"Story {number}"))
+        standin.fail("news", 500, times=3 if number == 5 else 0)
+        news = collect(f"{day:%Y-%m-%d} 08:00", **feeds)["news"].read()
+        assert standin.asked("news")[0].startswith("7211 ") and len(standin.asked("news")) == 3
+    assert set(zip(news["ticker"], news["text"], strict=True)) == published
+
+
+def rss_with(title, doctype="", encoding="utf-8"):
+    items = f"<item><title>{title}</title></item><item><title>Fine</title></item>"
+    prolog = f'<?xml version="1.0" encoding="{encoding}"?>\n{doctype}\n'
+    return f'{prolog}<rss version="2.0"><channel>{items}</channel></rss>'.encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("page", "kept", "cause"),
+    [
+        (rss_with("&a;" * 9, f'<!DOCTYPE rss [\n<!ENTITY a "{"x" * 999}">\n]>'), [], "large or nested entities"),
+        (rss_with("&b;", '<!DOCTYPE rss [<!ENTITY a "x"><!ENTITY b "&a;&a;">]>', "utf-16"), [], "or nested entities"),
+        (rss_with("x" * 5_000_000), [], "limit of 5,000,000 bytes"),
+        (rss_with("x" * 100_001), ["Fine"], "limit of 100,000 characters"),
+        (rss_with("A&dot;B", '<!DOCTYPE rss [\n<!ENTITY dot "&#183;">\n]>'), ["A·B", "Fine"], "Collected 2 new"),
+    ],
+    ids=["large entity", "nested entity", "large reply", "long headline", "harmless entity"],
+)
+def test_a_feed_past_a_limit_costs_only_itself(nights, standin, collect, page, kept, cause):
+    nights.list("AAA")
+    standin.pages["feed"] = page
+    standin.publish("AAA", "Other", "2024-03-04 12:00")
+    outputs = collect("2024-03-04 22:00", yahoo=True, urls=[f"{standin.address}/feed"])
+    assert sorted(outputs["news"].read()["text"]) == [*kept, "Other"]
+    assert cause in messages(outputs)
+
+
+def test_a_store_that_holds_an_oversized_headline_gives_the_rest(nights):
+    seen = utc("2024-03-04")
+    stories = pd.DataFrame({"ticker": "AAA", "text": ["x" * 100_001, "Fine"], "published_at": seen, "first_seen": seen})
+    NewsStore.of(nights.folder).add(stories.assign(url=None))
+    outputs = stored_news(InlineRunner(nights.cache), nights.folder)
+    assert list(outputs["news"].read()["text"]) == ["Fine"]
+    assert "Left out 1 stored headline" in messages(outputs)

@@ -12,6 +12,7 @@ from flows.live import bars_for_fit, latest_finished_session, stored_prices
 from storage.errors import DataError, SourceError
 from storage.prices import PriceStore
 from storage.schemas.market import BAR_VALUES, STEADY_BARS
+from tasks import providers
 from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.settings import UniverseSettings
@@ -263,10 +264,10 @@ def test_two_runs_at_once_leave_the_store_as_one_would(nights, standin, tmp_path
 KILLED_FETCH = """
 import sys, pathlib, pandas as pd
 from storage.prices import PriceStore
-from tasks.prices.batch import Batch, SourceSettings, Span
+from tasks.prices.batch import Batch, Pacer, SourceSettings, Span
 day = pd.Timestamp("2024-03-04")
-source, span = SourceSettings(requests_per_second=999), Span(day - pd.DateOffset(years=1), day, day)
-Batch(PriceStore.of(pathlib.Path(sys.argv[1]), "yahoo"), source, span, 1).fetch(["AAA", "BBB", "CCC"])
+source, span = SourceSettings(), Span(day - pd.DateOffset(years=1), day, day, day.tz_localize("UTC"))
+Batch(PriceStore.of(pathlib.Path(sys.argv[1]), "yahoo"), source, span, Pacer(999)).fetch(["AAA", "BBB", "CCC"])
 """
 
 
@@ -333,3 +334,72 @@ def test_a_night_with_no_member_says_so(nights, tmp_path):
     path.write_text("ticker,start,end\nAAA,2020-01-02,2023-12-29\n")
     with pytest.raises(DataError, match="no member on 2024-03-04"):
         nights.fetch("2024-03-04")
+
+
+def test_a_rate_that_a_429_has_halved_stays_so_in_later_waves(nights, standin, monkeypatch):
+    monkeypatch.setattr(live, "LARGEST_BATCH", 1)
+    slowdowns = []
+    monkeypatch.setattr(providers.Pacer, "wait", lambda pacer: slowdowns.append(pacer.slowdown))
+    nights.list(*"ABCDEFGH")
+    standin.fail("D", 429, times=2)
+    nights.fetch("2024-03-04")
+    assert slowdowns == [1, 1, 1, 1, 2, 2, 2, 2, 2]
+
+
+BLANKS = [["close", "adj_close"], ["open", "high", "low", "close", "adj_close"], BAR_VALUES]
+
+
+@pytest.mark.parametrize("blanks", BLANKS)
+def test_a_null_close_is_taken_from_yahoos_quote_at_the_close(nights, standin, blanks):
+    (stock,) = nights.list("AAA")
+    nights.fetch("2024-03-04")
+    standin.blanks = blanks
+    bar, true = bars_of(nights.fetch("2024-03-05"), "AAA").loc["2024-03-05"], stock.bars.loc["2024-03-05"]
+    columns = ["high", "low", "close", "volume"]
+    assert list(bar[[*columns, "adj_close"]]) == pytest.approx([*true[columns], true["close"]])
+    standin.blanks = []
+    assert bars_of(nights.fetch("2024-03-06"), "AAA").loc["2024-03-05", "open"] == pytest.approx(true["open"])
+
+
+@pytest.mark.parametrize(("blanks", "delay"), [(BLANKS[0], "-1D"), (BLANKS[1], "3h"), (BLANKS[2], "-2h")])
+def test_a_null_close_with_a_quote_from_another_time_is_named_as_the_cause(nights, standin, blanks, delay):
+    nights.list("AAA")
+    standin.blanks, standin.quote_delay = blanks, pd.Timedelta(delay)
+    with pytest.raises(SourceError, match=r"a bar with no close \(AAA\).*run again later\.$"):
+        nights.fetch("2024-03-05", attempts=1)
+
+
+def test_a_run_during_koreas_after_market_stores_no_provisional_bar(nights, standin, sessions_of):
+    nights.sessions, nights.source = sessions_of("XKRX"), {"provider": "fdr"}
+
+    def finished(time, provider="fdr"):
+        now = pd.Timestamp(time, tz="Asia/Seoul")
+        return latest_finished_session(nights.sessions, now, SourceSettings(provider=provider)).day
+
+    assert [finished("2026-09-11 17:00"), finished("2026-09-14 17:00"), finished("2026-09-14 20:00")] == [11, 11, 11]
+    assert [finished("2026-09-14 20:29"), finished("2026-09-14 17:00", "yahoo")] == [14, 14]
+
+    stock = standin.add("005930", random_bars(pd.bdate_range("2026-09-01", "2026-09-15"), price=50_000).round())
+    standin.after_market = 1.02
+    nights.fetch("2026-09-15", ["005930"], as_of="2026-09-14")
+    standin.after_market = 1.0
+    prices = nights.fetch("2026-09-15", ["005930"], hours_after_close=5)
+    assert bars_of(prices, "005930").loc["2026-09-15", "close"] == stock.bars.loc["2026-09-15", "close"]
+
+
+@pytest.mark.parametrize(("provider", "price"), [("yahoo", 40.0), ("fdr", 900.0)])
+def test_another_companys_history_under_a_stored_symbol_replaces_nothing(nights, standin, provider, price):
+    stock, *_ = nights.list(*(f"00{number}000" for number in range(5)), price=price)
+    before = bars_of(nights.fetch("2024-03-04", provider=provider), "000000")
+    stock.bars = random_bars(stock.bars.index, seed=99, price=price)
+    prices = nights.fetch("2024-03-05", provider=provider)
+    pd.testing.assert_frame_equal(bars_of(prices, "000000"), before)
+    assert "another company's history" in messages(prices) and "out of bars/" in messages(prices)
+
+
+def test_a_split_corrected_months_later_is_no_other_company(nights):
+    (stock,) = nights.list("AAA")
+    stock.split("2023-11-20", 10, applied_on="2024-04-01")
+    nights.fetch("2024-03-01")
+    bars = bars_of(nights.fetch("2024-04-02"), "AAA")
+    np.testing.assert_allclose(returns_of(bars), returns_of(stock.quoted_on(bars.index[-1])), atol=1e-6)

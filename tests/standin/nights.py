@@ -36,8 +36,8 @@ class Nights:
         self.tickers += tickers
         return [self.standin.add(t, random_bars(days, len(self.standin.stocks), price)) for t in tickers]
 
-    def fetch(self, day, tickers=None, as_of=None, is_trial=False, folder=None, **source):
-        """Run an hour after the close of `day`. `standin.requests` and `runner.steps` then hold this run's alone."""
+    def fetch(self, day, tickers=None, as_of=None, is_trial=False, folder=None, hours_after_close=1, **source):
+        """Run after the close of `day`. `standin.requests` and `runner.steps` then hold this run's alone."""
         self.standin.day = day
         self.standin.requests.clear()
         self.runner = InlineRunner(self.cache)
@@ -50,7 +50,7 @@ class Nights:
             UniverseSettings(members=self.members),
             FileSettings(),
             pd.Timestamp(as_of or day),
-            self.sessions.read().set_index("date").loc[day, "close"] + pd.Timedelta(hours=1),
+            self.sessions.read().set_index("date").loc[day, "close"] + pd.Timedelta(hours=hours_after_close),
             is_trial,
         )
 

@@ -11,6 +11,7 @@ yfinance asks for nothing past the real clock, so keep the bars in the past.
 
 import json
 import os
+import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,6 +26,12 @@ from tests.standin.market import Stock
 from tests.standin.routing import ADDRESS_VARIABLE
 
 NOT_FOUND = 404, "<html>Not found</html>"
+JPX_FOLDER = "www.jpx.co.jp/markets/statistics-equities/misc/tvdivq0000001vg2-att"
+KRX_CACHE = "raw.githubusercontent.com/FinanceData/fdr_krx_data_cache/refs/heads/master/data"
+SP500_CSV = "raw.githubusercontent.com/datasets/s-and-p-500-companies/main/data/constituents.csv"
+SP500_PAGE = "en.wikipedia.org/wiki/List_of_S&P_500_companies"
+YAHOO_NEWS = "nexus-finance-prod.media.yahoo.com"
+NAVER_TOKYO = "api.stock.naver.com/stock/exchange/TOKYO/marketValue"
 
 
 @dataclass
@@ -49,6 +56,11 @@ class StandIn:
         self.day = None
         self.is_trading = False  # whether Yahoo says that the last bar's session is still open
         self.jitter = 0.0  # relative noise in Yahoo's adjusted close
+        self.blanks = []  # the columns that Yahoo leaves null in the last bar
+        self.quote_delay = pd.Timedelta(seconds=1)  # from the last bar's close to the time of Yahoo's quote
+        self.after_market = 1.0  # how far trading after the close has moved Naver's last close
+        self.jpx_file = "data_j.xlsx"  # data_j.xls until autumn 2026
+        self.krx_cache_lag = 0  # for how many days KRX's listing has not been written
         self.window = 6000  # the most bars in a reply
         self._rng, self._lock, self._closing = np.random.default_rng(0), threading.Lock(), threading.Event()
 
@@ -66,7 +78,8 @@ class StandIn:
     def fail(self, target, fault, times=np.inf):
         """Spoil replies about a subject or of a kind (see Request). yfinance resends once after an HTTP error.
 
-        A fault is an HTTP status, "hang", "empty", "stale" (three weeks old) or "short" (the last two bars).
+        A fault is an HTTP status, "hang", "empty", "stale" (three weeks old), "short" (two bars or tickers) or
+        "long" (a listing with a hundred strangers).
         """
         self.faults.append([target, fault, times])
 
@@ -120,21 +133,22 @@ class StandIn:
         host, last = path.partition("/")[0], path.rpartition("/")[2]
         if path in self.pages:
             return Request("other", path, query), lambda fault: (200, self.pages[path])
-        if "/v8/finance/chart/" in path:
+        if re.fullmatch(r"query[12]\.finance\.yahoo\.com/v8/finance/chart/[^/]+", path):
             return Request("prices", last, query), lambda fault: self._yahoo(last, query, fault)
-        if host == "fchart.stock.naver.com":
+        if path == "fchart.stock.naver.com/sise.nhn":
             return Request("prices", query["symbol"], query), lambda fault: self._naver(query["symbol"], fault)
-        if "/data/index/year_" in path:
+        if re.fullmatch(rf"{KRX_CACHE}/index/year_(ks11|kq11|ks200)/\d{{4}}\.csv", path):
             index = path.split("/")[-2].removeprefix("year_").upper()
             return Request("prices", index, query), lambda fault: self._index(index, int(last[:4]), fault)
-        if host == "nexus-finance-prod.media.yahoo.com":
+        if path == YAHOO_NEWS:
             (symbol,) = json.loads(body)["variables"]["listInput"]["queryVariables"]["tickerSymbol"]
             return Request("news", symbol, query), lambda fault: (200, wire.yahoo_news(self._stories(symbol)))
-        if host == "news.google.com":
+        if path == "news.google.com/rss/search":
             return Request("news", query["q"], query), lambda fault: (200, wire.rss(self._search(query["q"])))
         if host.endswith("yahoo.com"):
-            return Request("other", path, query), lambda fault: (200, "crumb") if last == "getcrumb" else NOT_FOUND
-        return Request("listing", host, query), lambda fault: self._listing(host, last, query, fault)
+            is_crumb = re.fullmatch(r"query[12]\.finance\.yahoo\.com/v1/test/getcrumb", path)
+            return Request("other", path, query), lambda fault: (200, "crumb") if is_crumb else NOT_FOUND
+        return Request("listing", host, query), lambda fault: self._listing(path, query, fault)
 
     @property
     def _today(self):
@@ -154,40 +168,46 @@ class StandIn:
         bars = self._bars(symbol, fault)
         bars = bars.loc[pd.Timestamp(int(query.get("period1", 0)), unit="s") :].copy()
         bars["adj_close"] *= 1 + self.jitter * self._rng.uniform(-1, 1, len(bars))
-        return 200, wire.yahoo_chart(symbol, self.stocks[symbol], bars, self.is_trading)
+        return 200, wire.yahoo_chart(symbol, self.stocks[symbol], bars, self.is_trading, self.blanks, self.quote_delay)
 
     def _naver(self, code, fault):
         if code not in self._listed():
             return 200, "<protocol />"
-        return 200, wire.naver_chart(self.stocks[code], self._bars(code, fault, restates_volume=False))
+        bars = self._bars(code, fault, restates_volume=False).copy()
+        bars.loc[bars.index == self._today, "close"] *= self.after_market
+        return 200, wire.naver_chart(self.stocks[code], bars)
 
     def _index(self, index, year, fault):
         bars = self._bars(index, fault)
         return (200, wire.index_year(bars[bars.index.year == year])) if year in bars.index.year else NOT_FOUND
 
-    def _listing(self, host, file, query, fault):
+    def _listing(self, path, query, fault):
         names = [(ticker, stock.name) for ticker, stock in self._listed().items()]
+        names += [(f"9{number:05}", "A fund") for number in range(100)] if fault == "long" else []
         names = dict(names[: {"short": 2, "empty": 0}.get(fault)])
-        if host == "data.krx.co.kr":
-            return 200, json.dumps({"result": {"output": [{"max_work_dt": f"{self._today:%Y%m%d}"}]}})
-        if host == "raw.githubusercontent.com":
-            is_sp500 = file == "constituents.csv"
-            return 200, wire.sp500_table(names).to_csv(index=False) if is_sp500 else wire.krx_listing(names)
-        if host == "en.wikipedia.org":
-            return 200, wire.sp500_table(names).to_html(index=False)
-        if host == "api.stock.naver.com":
-            return 200, wire.naver_listing(names, int(query["page"]))
-        return (200, wire.jpx_listing(names)) if host == "www.jpx.co.jp" else NOT_FOUND
+        if dated := re.fullmatch(rf"{KRX_CACHE}/listing/krx/(\d{{4}}-\d\d-\d\d)\.csv", path):
+            is_written = (self._today - pd.Timestamp(dated[1])).days >= self.krx_cache_lag
+            return (200, wire.krx_listing(names)) if is_written else NOT_FOUND
+        pages = {
+            SP500_CSV: lambda: wire.sp500_table(names).to_csv(index=False),
+            SP500_PAGE: lambda: wire.sp500_table(names).to_html(index=False),
+            NAVER_TOKYO: lambda: wire.naver_listing(names, int(query["page"])),
+            f"{JPX_FOLDER}/{self.jpx_file}": lambda: wire.jpx_listing(names),
+        }
+        return (200, pages[path]()) if path in pages else NOT_FOUND
 
-    def _stories(self, ticker):
+    def _stories(self, ticker, days=None):
         end = self._today.tz_localize("UTC") + pd.Timedelta(days=1)
-        return [story for story in self.stories if story.ticker == ticker and story.published_at < end]
+        stories = [story for story in self.stories if story.ticker == ticker and story.published_at < end]
+        return [story for story in stories if not days or story.published_at >= end - pd.Timedelta(days=days)]
 
     def _search(self, words):
+        """`when:7d` keeps to the last seven days."""
+        days = int(window[1]) if (window := re.search(r"when:(\d+)d", words)) else None
         for ticker, stock in self.stocks.items():
             if stock.name in words or ticker.partition(".")[0] in words.split():
-                return self._stories(ticker)
-        return self._stories(None)
+                return self._stories(ticker, days)
+        return self._stories(None, days)
 
 
 class Handler(BaseHTTPRequestHandler):

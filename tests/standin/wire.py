@@ -13,7 +13,7 @@ from tests.standin.market import PRICES
 TIMEZONES = {"T": "Asia/Tokyo", "KS": "Asia/Seoul", "KQ": "Asia/Seoul"}
 
 
-def yahoo_chart(symbol, stock, bars, is_trading):
+def yahoo_chart(symbol, stock, bars, is_trading, blanks, quote_delay):
     timezone = TIMEZONES.get(symbol.rpartition(".")[2] if "." in symbol else "", "America/New_York")
 
     def opens(days):
@@ -21,7 +21,8 @@ def yahoo_chart(symbol, stock, bars, is_trading):
 
     def numbers(column):
         values = bars[column].round() if column == "volume" else bars[column].astype("float32")
-        return [None if np.isnan(value) else value for value in values.tolist()]
+        shown = [None if np.isnan(value) else value for value in values.tolist()]
+        return [*shown[:-1], None] if column in blanks else shown
 
     def events(actions, describe):
         shown = [(opens([day])[0], size) for day, size, _ in actions if day in bars.index]
@@ -40,6 +41,13 @@ def yahoo_chart(symbol, stock, bars, is_trading):
         start = result["timestamp"][-1]
         period = {"timezone": "", "gmtoffset": 0, "start": start, "end": 2**31 - 1 if is_trading else start}
         result["meta"]["currentTradingPeriod"] = {"regular": period}
+        # 16:00 in New York, where a session lasts six and a half hours.
+        quoted_at = start + int((pd.Timedelta("6h30min") + quote_delay).total_seconds())
+        quote = {"Price": "close", "DayHigh": "high", "DayLow": "low", "Volume": "volume"}
+        result["meta"] |= {
+            f"regularMarket{name}": np.nan_to_num(bars[column].iloc[-1]) for name, column in quote.items()
+        }
+        result["meta"]["regularMarketTime"] = quoted_at
         result["events"] = {kind: found for kind, found in actions.items() if found}
         result["indicators"] = {
             "quote": [{column: numbers(column) for column in [*PRICES, "volume"]}],

@@ -8,6 +8,7 @@ from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span
 
 DAY = pd.Timestamp("2024-03-04")
+CLOSE = pd.Timestamp("2024-03-04 16:00", tz="America/New_York")
 
 
 class Clock:
@@ -28,8 +29,9 @@ def fetch(nights, monkeypatch):
         for module in (batch, providers):
             monkeypatch.setattr(module, "time", clock)
         source = SourceSettings(**settings)
-        store, span = PriceStore.of(nights.folder, source.provider), Span(DAY - pd.Timedelta(days=30), DAY, DAY)
-        return batch.Batch(store, source, span, lanes).fetch(tickers), clock.waits
+        store, span = PriceStore.of(nights.folder, source.provider), Span(DAY - pd.Timedelta(days=30), DAY, DAY, CLOSE)
+        pacer = providers.Pacer(source.requests_per_second / lanes)
+        return batch.Batch(store, source, span, pacer).fetch(tickers), clock.waits
 
     return run
 
@@ -51,6 +53,14 @@ def test_a_rate_limit_slows_the_whole_batch_at_once(nights, standin, fetch):
     problems, waits = fetch(nights.tickers, attempts=1, backoff_seconds=5)
     assert waits == [5, 10]
     assert [problem is None for problem in problems.values()] == [False, False, True]
+
+
+@pytest.mark.parametrize(("provider", "replies_per_try"), [("yahoo", 2), ("fdr", 1)])
+def test_each_429_halves_the_rate_down_to_an_eighth(nights, standin, fetch, provider, replies_per_try):
+    nights.list(*(f"00{number}000" for number in range(7)))
+    standin.fail("prices", 429, times=4 * replies_per_try)
+    _, waits = fetch(nights.tickers, provider=provider, attempts=1, backoff_seconds=0, requests_per_second=1)
+    assert [wait for wait in waits if wait] == [2, 4, 8, 8, 8, 8]
 
 
 def test_a_run_of_dead_codes_does_not_starve_the_rest(nights, fetch):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storage.prices import Series
+from storage.prices import PriceHistory
 from storage.schemas.market import BAR_VALUES
 from tasks.prices.replies import tidy
 from tasks.prices.restate import merge
@@ -15,7 +15,7 @@ DAYS = pd.bdate_range("2024-01-01", periods=80)
 
 
 def stored(bars):
-    return Series(bars[BAR_VALUES], bars[BAR_VALUES], DAYS[0], DAYS[0])
+    return PriceHistory(bars[BAR_VALUES], bars[BAR_VALUES], DAYS[0], DAYS[0])
 
 
 def quoted(seed=0, price=100.0):
@@ -40,15 +40,15 @@ def test_no_run_of_splits_dividends_and_jitter_changes_a_stored_bar(seed, price,
         bars = stock.quoted_on(day)[BAR_VALUES].astype("float32").astype(float).tail(45)
         return bars.assign(adj_close=bars["adj_close"] * rng.uniform(1 - 1e-5, 1 + 1e-5, len(bars)))
 
-    series = stored(download(DAYS[40]))
+    history = stored(download(DAYS[40]))
     for day in DAYS[43::4]:
-        merged = merge(series, download(day))
+        merged = merge(history, download(day))
         assert merged.replaced.empty
-        assert merged.series.steady.iloc[: len(series.steady)].equals(series.steady)
-        series = merged.series
+        assert merged.history.steady.iloc[: len(history.steady)].equals(history.steady)
+        history = merged.history
     truth = stock.quoted_on(DAYS[-1])
-    np.testing.assert_allclose(returns_of(series.steady), returns_of(truth), atol=3e-4)
-    np.testing.assert_allclose(series.quoted["close"], truth["close"], rtol=1e-5)
+    np.testing.assert_allclose(returns_of(history.steady), returns_of(truth), atol=3e-4)
+    np.testing.assert_allclose(history.quoted["close"], truth["close"], rtol=1e-5)
 
 
 @pytest.mark.parametrize("ratio", [1.0731, 5, 50])
@@ -59,7 +59,7 @@ def test_rounding_to_whole_won_is_no_correction_even_where_the_price_grew_a_hund
     fresh[PRICES] = np.floor(fresh[PRICES] / ratio)
     merged = merge(stored(bars), fresh)
     assert merged.replaced.empty
-    assert merged.series.price_factor == pytest.approx(ratio, rel=1e-3)
+    assert merged.history.price_factor == pytest.approx(ratio, rel=1e-3)
 
 
 def test_one_won_is_a_correction_when_nothing_was_restated():
@@ -76,7 +76,7 @@ def test_a_correction_is_told_from_a_split_that_comes_with_it(day):
     wrong.loc[DAYS[day], "close"] *= 100
     merged = merge(stored(wrong), right * [0.1, 0.1, 0.1, 0.1, 0.1, 10])
     assert merged.replaced.equals(wrong.iloc[[day]])
-    np.testing.assert_allclose(merged.series.steady, right)
+    np.testing.assert_allclose(merged.history.steady, right)
 
 
 def test_what_a_reply_lacks_is_kept_and_restated():
@@ -84,15 +84,15 @@ def test_what_a_reply_lacks_is_kept_and_restated():
     fresh = (bars * [0.5, 0.5, 0.5, 0.5, 0.5, 2]).iloc[20:].drop(DAYS[50])
     fresh.loc[DAYS[60], "open"] = np.nan
     merged = merge(stored(bars), fresh)
-    assert merged.replaced.empty and merged.series.steady.equals(bars)
-    np.testing.assert_allclose(merged.series.quoted["open"], bars["open"] / 2)
+    assert merged.replaced.empty and merged.history.steady.equals(bars)
+    np.testing.assert_allclose(merged.history.quoted["open"], bars["open"] / 2)
 
 
 def test_negative_adjusted_closes_are_kept_as_given():
     bars = quoted()
     bars.loc[: DAYS[9], "adj_close"] *= -1
     merged = merge(stored(bars), bars.assign(adj_close=bars["adj_close"] * 0.98))
-    assert merged.replaced.empty and merged.series.steady.equals(bars)
+    assert merged.replaced.empty and merged.history.steady.equals(bars)
 
 
 def test_a_reply_is_dated_locally_and_loses_repeats_blanks_and_unfinished_bars():

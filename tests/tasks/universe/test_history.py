@@ -2,9 +2,11 @@ import pandas as pd
 import pytest
 
 from storage.errors import SettingsError, SourceError
+from storage.members import MemberStore
 from tasks.files.settings import FileSettings
 from tasks.prices.settings import SourceSettings
 from tasks.universe.history import recorded_members, update_members
+from tasks.universe.listing import listing_of
 from tasks.universe.settings import UniverseSettings
 
 
@@ -21,26 +23,57 @@ def update(tmp_path, standin):
 
 
 @pytest.mark.parametrize(
-    ("name", "provider", "listed", "down", "members"),
+    ("name", "provider", "listed", "down", "members", "warning"),
     [
-        ("sp500", "yahoo", ["BRK-B", "NA"], "en.wikipedia.org", ["BRK-B", "NA"]),
-        ("sp500", "yahoo", ["BRK-B", "MMM"], "raw.githubusercontent.com", ["BRK-B", "MMM"]),
-        ("KOSPI", "fdr", ["005930", "035720.KQ"], None, ["005930"]),
-        ("kosdaq", "yahoo", ["005930", "035720.KQ"], None, ["035720.KQ"]),
-        ("tse", "yahoo", ["130A.T", "7203.T"], "api.stock.naver.com", ["130A.T", "7203.T"]),
-        ("tse", "fdr", ["130A.T", "7203.T"], "www.jpx.co.jp", ["130A.T", "7203.T"]),
+        ("sp500", "yahoo", ["BRK-B", "NA"], "en.wikipedia.org", ["BRK-B", "NA"], ""),
+        ("sp500", "yahoo", ["BRK-B", "MMM"], "raw.githubusercontent.com", ["BRK-B", "MMM"], "from Wikipedia"),
+        ("KOSPI", "fdr", ["005930", "035720.KQ"], None, ["005930"], ""),
+        ("kosdaq", "yahoo", ["005930", "035720.KQ"], None, ["035720.KQ"], ""),
+        ("tse", "yahoo", ["130A.T", "7203.T"], "api.stock.naver.com", ["130A.T", "7203.T"], ""),
+        ("tse", "fdr", ["130A.T", "7203.T"], "www.jpx.co.jp", ["130A.T", "7203.T"], "which includes funds"),
     ],
 )
 def test_a_named_universe_comes_from_the_first_source_that_answers(
-    nights, update, name, provider, listed, down, members
+    nights, update, name, provider, listed, down, members, warning
 ):
     nights.list(*listed)
     nights.standin.fail(down, 404)
-    assert update(4, name, provider=provider) == ({4: members}, "")
+    for _ in range(2):
+        history, said = update(4, name, provider=provider)
+        assert history == {4: members}
+        assert warning in said and bool(said) == bool(warning)
 
 
-@pytest.mark.parametrize("fault", [500, "short", "empty"])
-def test_a_failed_or_cut_listing_leaves_the_last_good_one_in_force(nights, update, fault):
+def test_jpxs_older_file_name_is_tried_before_naver(nights, standin, update):
+    nights.list("7203.T")
+    standin.jpx_file = "data_j.xls"
+    assert "from JPX's data_j.xls, since JPX's data_j.xlsx gave HTTP 404" in update(4, "tse")[1]
+
+
+def test_krxs_listing_is_the_latest_that_its_cache_has(nights, standin, update):
+    nights.list("005930")
+    standin.krx_cache_lag = 3
+    history, warning = update(4, "kospi", provider="fdr")
+    assert history == {4: ["005930"]} and "that of 2024-03-01" in warning
+
+
+def test_an_oversized_first_listing_gives_way_once_the_right_length_persists(nights, standin, update):
+    nights.list("AAA", "BBB", "CCC")
+    standin.fail("listing", "long", times=1)
+    assert len(update(4, "sp500")[0][4]) == 103
+    assert [list(update(day, "sp500")[0]) for day in (5, 5, 6, 7, 8)] == [[4], [4], [4], [4, 7], [4, 7]]
+
+
+def test_an_oversized_listing_that_was_stored_does_not_block_the_next_right_one(nights, update, tmp_path):
+    nights.list("AAA", "BBB", "CCC")
+    update(4, "sp500")
+    MemberStore.of(tmp_path, "yahoo", "sp500").record(listing_of(list("ABCDEFGHIJ")), pd.Timestamp(2024, 3, 5))
+    history, warning = update(6, "sp500")
+    assert history[6] == ["AAA", "BBB", "CCC"] and not warning
+
+
+@pytest.mark.parametrize("fault", [500, "short", "empty", "long"])
+def test_a_failed_cut_or_oversized_listing_leaves_the_last_good_one_in_force(nights, update, fault):
     nights.list("AAA", "BBB", "CCC")
     good, _ = update(4, "sp500")
     nights.standin.fail("listing", fault)
@@ -69,13 +102,12 @@ def test_a_trial_sees_the_pipelines_past_only_if_it_has_the_same_members(update)
 
 
 def test_a_trial_does_not_record_a_downloaded_listing(nights, update, tmp_path):
-    nights.list("AAA")
+    nights.list(*"ABCDE")
     update(4, "sp500")
-    nights.list("BBB")
-    assert update(5, "sp500", is_trial=True)[0] == {4: ["AAA"], 5: ["AAA", "BBB"]}
-    assert list(
-        recorded_members(tmp_path, [], UniverseSettings(members="sp500"), "yahoo", FileSettings())["ticker"]
-    ) == ["AAA"]
+    nights.list("F")
+    assert update(5, "sp500", is_trial=True)[0] == {4: list("ABCDE"), 5: list("ABCDEF")}
+    recorded = recorded_members(tmp_path, [], UniverseSettings(members="sp500"), "yahoo", FileSettings())
+    assert list(recorded["ticker"]) == list("ABCDE")
 
 
 def test_a_listing_file_is_read_afresh_each_night(update, tmp_path):
