@@ -20,6 +20,7 @@ from tasks.files.settings import ColumnSettings, FileSettings
 from tasks.files.task import read_prices
 from tasks.panel.bars import PRICES, Bars
 from tasks.panel.clean import clean_bars
+from tasks.panel.moves import JUMP
 from tasks.panel.quality import Findings
 from tasks.panel.task import build_panel
 
@@ -55,11 +56,24 @@ def main(prices: str, calendar: str) -> None:
         started = time.perf_counter()
         built = build_panel.execute(cache, bars, sessions, [])[0]
         print(f"built and saved in {time.perf_counter() - started:.1f} s")
-        panel = built["panel"].read([*KEY, "is_suspect", "settled_return"])
+        panel = built["panel"].read([*KEY, "is_suspect", "settled_return", "doubtful_return"])
         print(f"{len(panel):,} rows, {panel['is_suspect'].sum()} suspect")
         print(built["quality"].read()["kind"].value_counts().to_string(), end="\n\n")
         clean = partial(clean_frame, pd.DatetimeIndex(sessions.read(["date"])["date"]), calendar == "XKRX")
+        report_falls(bars.read([*KEY, "close", "adj_close"]), panel)
         report(bars.read(), panel, clean)
+
+
+def report_falls(bars: pd.DataFrame, panel: pd.DataFrame) -> None:
+    rows = bars.drop_duplicates(KEY, keep="last").merge(panel).sort_values(KEY)
+    moves = log_prices(rows).groupby(rows["ticker"], observed=True).diff()
+    falls = rows[moves < -JUMP]
+    kept, doubtful = (falls["settled_return"] < -JUMP).sum(), (falls["doubtful_return"] < -JUMP).sum()
+    print(f"Of {len(falls)} falls of over 31% in the source, {kept} are kept and {doubtful} are doubtful.")
+
+
+def log_prices(bars: pd.DataFrame) -> pd.Series:
+    return np.log(bars["adj_close"].where(bars["adj_close"] > 0, bars["close"]))
 
 
 def report(bars: pd.DataFrame, panel: pd.DataFrame, clean: Cleaner) -> None:
@@ -99,7 +113,7 @@ def share_caught(
     is_near = (offset >= 0) & (age <= (1 if length == np.inf else length + 1))
     near = bars[is_near]
     returns = clean(faulty).reindex(pd.MultiIndex.from_frame(near[KEY]))[["log_return", "settled_return"]]
-    truth = np.log(bars["adj_close"].where(bars["adj_close"] > 0, bars["close"])).diff()[is_near]
+    truth = log_prices(bars).diff()[is_near]
     has_leaked = (np.abs(returns.to_numpy() - truth.to_numpy()[:, None]) > abs(np.log(factor)) / 2).any(axis=1)
     return 1 - float(pd.Series(has_leaked, near.index).groupby([near["ticker"], number[is_near]]).any().mean())
 

@@ -11,6 +11,8 @@ import pyarrow as pa
 from tasks.grid import Array, Grid
 
 PRICES = ("open", "high", "low", "close", "adj_close", "quoted_close")
+# A ticker that has no row for half a year, not even filler, may have passed to another company.
+LONG_GAP_DAYS = 183
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Bars:
     rows: Array
     day: Array
     code: Array
+    # Numbers the stretches of rows between long gaps, counting the rows that were left out since.
+    stretch: Array
 
     @classmethod
     def of(cls, read: Callable[[list[str]], pa.Table]) -> "Bars":
@@ -30,7 +34,8 @@ class Bars:
         grid = Grid.of(read(["date", "ticker"]))
         order = np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
         columns = {name: read([name])[name].to_numpy() for name in (*PRICES, "volume")}
-        return cls(columns, grid.dates, grid.tickers, order, grid.row_dates[order], grid.row_tickers[order])
+        bars = cls(columns, grid.dates, grid.tickers, order, grid.row_dates[order], grid.row_tickers[order], order)
+        return replace(bars, stretch=np.cumsum(bars.days_since_previous() > LONG_GAP_DAYS, dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,7 +43,16 @@ class Bars:
     def where(self, is_kept: Array) -> "Bars":
         if is_kept.all():
             return self
-        return replace(self, rows=self.rows[is_kept], day=self.day[is_kept], code=self.code[is_kept])
+        return replace(self, **{name: getattr(self, name)[is_kept] for name in ("rows", "day", "code", "stretch")})
+
+    def redated(self, dates: Array | None = None) -> "Bars":
+        """With only the dates in use, after giving each bar a new one if asked. Their order must not change."""
+        day, used = pd.factorize(self.dates.to_numpy()[self.day] if dates is None else dates, sort=True)
+        return replace(self, dates=pd.DatetimeIndex(used).as_unit(self.dates.unit), day=day.astype(np.int32))
+
+    def count(self, is_counted: Array) -> Array:
+        """For each ticker, its bars that are flagged."""
+        return np.bincount(self.code[is_counted], minlength=len(self.tickers))
 
     def raw(self, name: str) -> Array:
         values: Array = self.columns[name][self.rows]
@@ -59,6 +73,25 @@ class Bars:
         shifted = np.roll(values, 1)
         shifted[self.is_first] = np.nan
         return shifted
+
+    def difference(self, by_date: Array) -> Array:
+        """The change since the ticker's previous bar in a count that is given for each date; 0 on its first bar."""
+        counts = by_date.astype(np.int32)[self.day]
+        change: Array = np.where(self.is_first, 0, counts - np.roll(counts, 1))
+        return change
+
+    def days_since_previous(self) -> Array:
+        return self.difference(self.dates.to_numpy().astype("datetime64[D]"))
+
+    def follows_long_gap(self) -> Array:
+        follows: Array = (self.stretch != np.roll(self.stretch, 1)) & ~self.is_first
+        return follows
+
+    def is_copy(self) -> Array:
+        """Whether each bar only repeats the close before it, with no volume of its own."""
+        close, volume = self.raw("close"), self.raw("volume")
+        is_copy: Array = (close == self.previous(close)) & (~(volume > 0) | (volume == self.previous(volume)))
+        return is_copy
 
     def latest(self, is_wanted: Array) -> Array:
         """The position of the ticker's latest wanted bar up to each bar, or else of its first."""

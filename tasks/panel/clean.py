@@ -10,19 +10,21 @@ from storage.errors import DataError
 from storage.schemas.market import PANEL
 from tasks.grid import Array
 from tasks.panel.bars import Bars
+from tasks.panel.dates import align_with_calendar
+from tasks.panel.jumps import NOT_YET, Returns, settle_returns
 from tasks.panel.moves import Moves, measure_moves
 from tasks.panel.quality import Findings
 from tasks.panel.trading import keep_traded
-from tasks.panel.verdicts import NOT_YET, Returns, settle_returns
 
 
 def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, has_price_limit: bool, findings: Findings) -> pa.Table:
     if not len(bars):
         raise DataError("There are no bars to forecast from: check prices, tickers and exclude.")
+    bars = align_with_calendar(bars, calendar, findings)
     bars = keep_traded(bars, calendar, findings)
     if not len(bars):
         raise DataError("No bar shows any trading: each has no positive close, no volume, or a date off the calendar.")
-    moves = measure_moves(bars, findings)
+    moves = measure_moves(bars, calendar, findings)
     return _assemble(bars, moves, settle_returns(bars, moves, has_price_limit, findings))
 
 

@@ -1,6 +1,6 @@
 """The data-quality table: what was repaired or left out, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,15 @@ class Finding:
     action: str
     detail: str
 
+    def saying(self, **facts: object) -> "Finding":
+        """With the blanks in its detail filled in."""
+        return replace(self, detail=self.detail.format(**facts))
+
 
 EXCLUDED = Finding("excluded", "left out", "named in exclude")
+NOT_DAILY = Finding("not daily", "left out", "the bars are {period}")
+SHIFTED = Finding("shifted dates", "repaired", "every bar was dated {fault}")
+OTHER_EXCHANGE = Finding("other exchange", "left out", "it traded on {days} days when this exchange was closed")
 DUPLICATE = Finding("duplicate", "left out", "a later bar has the same date")
 NO_PRICE = Finding("no price", "left out", "the close is missing, zero or negative")
 NO_TRADES = Finding("no trades", "left out", "a halt or flat filler")
@@ -29,10 +36,12 @@ EXTRA_SESSION = Finding("extra session", "kept", "the market traded, although th
 BAD_ADJUSTMENT = Finding("bad adjustment", "repaired", "the adjusted close is unusable, so the return is the close's")
 OUTSIDE_BAR = Finding("outside bar", "repaired", "the high and low were widened to hold the open and close")
 BAD_SHAPE = Finding("bad shape", "repaired", "the open, high or low does not fit the close, so only the close is used")
+STALE_OPEN = Finding("stale open", "repaired", "the opens only repeat the last close, so they are not used")
+LONG_GAP = Finding("long gap", "repaired", "after half a year with no bar this may be another company: no return")
 SPIKE = Finding("spike", "left out", "and came straight back")
-REBASED = Finding("split or unit", "left out", "and stayed there, like a split or a change of unit")
-CONFIRMED = Finding("confirmed move", "kept", "and later trading bore it out")
-UNSETTLED = Finding("suspect", "withheld", "and only the next bar can tell whether that is real")
+SPLIT_OR_UNIT = Finding("split or unit", "left out", "and stayed there, like a split or a change of unit")
+CONFIRMED = Finding("confirmed move", "kept", "and the next bar confirmed it")
+SUSPECT = Finding("suspect", "withheld", "and only the next bar can tell whether that is real")
 
 
 class Findings:

@@ -7,10 +7,12 @@ import pandas as pd
 
 from tasks.grid import Array
 from tasks.panel.bars import Bars
+from tasks.panel.dates import match_sessions
 from tasks.panel.quality import DUPLICATE, EXTRA_SESSION, NO_PRICE, NO_SESSION, NO_TRADES, STRAY_BAR, Findings
 
 # With no volume to go by, a close may repeat this often before it is taken for filler.
 MAX_REPEATS = 4
+# A session needs this share of the tickers that traded on the busiest of the last few days.
 RECENT_DAYS = 5
 MIN_SHARE_TRADING = 0.2
 # Among this few tickers, all but one may be halted at once; among this many, not all repeat by chance.
@@ -27,11 +29,11 @@ def keep_traded(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> B
     findings.add_bars(NO_PRICE, bars, has_no_price)
     bars = bars.where(~has_no_price)
 
-    is_traded, is_copy = _read_activity(bars)
+    is_traded, is_copy = _shows_trading(bars), bars.is_copy()
     traded, fresh = (
         np.bincount(bars.day[rows], minlength=len(bars.dates)) for rows in (is_traded, is_traded & ~is_copy)
     )
-    is_scheduled = _is_scheduled(bars.dates, calendar)
+    is_scheduled = match_sessions(bars.dates, calendar)
     is_session = _find_sessions(traded, fresh, is_scheduled, bars.dates.day_of_week < 5)
     findings.add_days(EXTRA_SESSION, bars.dates, is_session & ~is_scheduled)
     days = bars.dates.union(calendar[(calendar >= bars.dates[0]) & (calendar <= bars.dates[-1])])
@@ -44,23 +46,17 @@ def keep_traded(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> B
     return bars.where(is_traded)
 
 
-def _read_activity(bars: Bars) -> tuple[Array, Array]:
-    """Whether each bar shows trading, and whether it only repeats the bar before."""
+def _shows_trading(bars: Bars) -> Array:
     close, volume = bars.raw("close"), bars.raw("volume")
     has_volume, has_range = volume > 0, bars.positive("high") > bars.positive("low")
     has_moved = close != bars.previous(close)
-    is_copy = ~has_moved & (~has_volume | (volume == bars.previous(volume)))
 
     # An index or a fund has no volume, or a zero for it, and often no range: there a new close is the sign of trading.
     reports_volume = has_volume[bars.latest(has_volume)]
     repeats = np.arange(len(bars)) - bars.latest(has_moved)
     is_priced_anew = np.where(np.isnan(volume), repeats <= MAX_REPEATS, has_moved & ~bars.is_first & ~reports_volume)
-    return has_volume | (has_range & has_moved) | is_priced_anew | (has_range & ~reports_volume), is_copy
-
-
-def _is_scheduled(dates: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> Array:
-    is_covered = (dates >= calendar.min()) & (dates <= calendar.max())
-    return np.where(is_covered, dates.isin(calendar), dates.day_of_week < 5)
+    is_traded: Array = has_volume | (has_range & has_moved) | is_priced_anew | (has_range & ~reports_volume)
+    return is_traded
 
 
 def _find_sessions(traded: Array, fresh: Array, is_scheduled: Array, is_weekday: Array) -> Array:

@@ -65,3 +65,25 @@ def fill_flat(bars, rows, price):
     bars.loc[rows, PRICES] = price
     bars.loc[rows, "volume"] = 0
     return bars
+
+
+def make_split(ticker, at):
+    """A five-for-one split that the adjusted close explains, which shows that the source adjusts for splits."""
+    return rebase(make_bars(ticker), 0.2, at).assign(adj_close=make_bars().close / 5)
+
+
+# Against the last close before the halt.
+FINAL_CLOSES = np.array([0.04, 0.022, 0.018, 0.009, 0.003])
+
+
+def make_final_trading():
+    """A halt, and then a share's last days before it is delisted: no daily limit, wide bars and no more volume."""
+    bars = make_bars().head(EVENT + len(FINAL_CLOSES)).drop(range(EVENT - 10, EVENT))
+    close = bars.close[EVENT - 11] * FINAL_CLOSES
+    bars.loc[EVENT:, PRICES] = close[:, None] * [1.4, 1.5, 0.95, 1, 1, 1]
+    return bars
+
+
+def repeat_closes_as_opens(bars):
+    opens = bars.close.shift()
+    return bars.assign(open=opens, high=np.fmax(bars.high, opens), low=np.fmin(bars.low, opens))

@@ -15,6 +15,7 @@ from tests.tasks.panel.markets import (
     make_crash,
     make_market,
     rebase,
+    repeat_closes_as_opens,
     scale,
 )
 
@@ -152,6 +153,36 @@ def test_jitter_in_the_adjusted_close_is_no_finding(build):
     built = build(bars.assign(adj_close=bars.close * (1 + 2e-5 * calm_returns(1))))
     assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=2e-6)
     assert built.kinds == []
+
+
+@pytest.mark.parametrize(("factor", "decimals"), [(0.00125, 2), (0.0002, 2), (0.3, 2), (0.0002, 4), (0.6, 0)])
+def test_a_rounded_adjusted_close_gives_the_closes_returns(build, factor, decimals):
+    bars = make_bars()
+    built = build(bars.assign(adj_close=(bars.close * factor).round(decimals)))
+    # It takes five whole numbers to show that they are rounded.
+    start = 1 if decimals else 4
+    assert_allclose(built.panel["log_return"][start:], TRUE[start:], atol=1e-6)
+    assert built.kinds == []
+
+
+@pytest.mark.parametrize(("factor", "level", "error"), [(0.5, 0.00125, 1e-6), (0.98, 0.3, 4e-4)])
+def test_a_rounded_adjusted_close_still_explains_a_split_or_a_dividend(build, factor, level, error):
+    built = build(rebase(make_bars(), factor).assign(adj_close=(make_bars().close * level).round(2)))
+    assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=error)
+
+
+def test_opens_that_only_repeat_the_last_close_are_no_opens(build):
+    built = build(repeat_closes_as_opens(make_bars()))
+    assert built.panel["log_open"][11:].isna().all() and built.panel["log_high"].notna().all()
+    assert_allclose(built.panel["log_return"][1:], TRUE[1:], atol=1e-7)
+    assert built.kinds == ["stale open"]
+
+
+def test_a_thin_share_that_mostly_opens_unchanged_keeps_its_opens(build):
+    bars = make_bars()
+    is_unchanged = np.arange(len(bars)) % 5 > 0
+    bars[is_unchanged] = repeat_closes_as_opens(bars)[is_unchanged]
+    assert_allclose(build(bars).panel["log_open"], np.log(bars.open / bars.close), atol=1e-7)
 
 
 def test_an_excluded_ticker_is_gone_and_an_unknown_one_is_noted(build):

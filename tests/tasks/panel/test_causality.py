@@ -11,7 +11,10 @@ from tests.tasks.panel.markets import (
     fill_flat,
     make_bars,
     make_crash,
+    make_final_trading,
+    make_split,
     rebase,
+    repeat_closes_as_opens,
     scale,
 )
 
@@ -66,8 +69,21 @@ def test_nothing_after_a_day_changes_what_was_known_on_it(build, seed):
         rebase(make_bars(), 0.5),
         make_crash(0.46, 0.65, 1.5, 6)[0],
         make_crash(0.6, 0.6, 1, 0.5)[0],
+        make_final_trading(),
+        pd.concat([scale(make_bars(), [EVENT], 1.2, ["adj_close"]), make_split("B", at=5)]),
+        pd.concat([scale(make_bars(), slice(EVENT, None), 1.2, ["adj_close"]), make_split("B", at=EVENT + 1)]),
+        repeat_closes_as_opens(make_bars()),
     ],
-    ids=["spike", "missed split", "crash", "crash confirmed later"],
+    ids=[
+        "spike",
+        "missed split",
+        "crash",
+        "crash confirmed later",
+        "final trading",
+        "adjustment undone",
+        "source trusted later",
+        "stale opens",
+    ],
 )
 def test_the_nights_around_an_event_agree_with_the_replay(build, bars):
     whole = build(bars).panel
@@ -75,7 +91,7 @@ def test_the_nights_around_an_event_agree_with_the_replay(build, bars):
         assert_same_up_to(day, whole, build(bars[bars.date <= day]).panel)
 
 
-def test_the_level_of_prices_and_volumes_changes_no_verdict_and_no_ratio(build):
+def test_the_level_of_prices_and_volumes_changes_no_finding_and_no_ratio(build):
     random = np.random.default_rng(0)
     bars = pd.concat([make_dirty_ticker(random, f"T{n}") for n in range(6)], ignore_index=True)
     before = build(bars).panel

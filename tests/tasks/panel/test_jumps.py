@@ -3,7 +3,19 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.tasks.panel.markets import DAYS, EVENT, calm_returns, closes_only, make_bars, make_crash, rebase, scale
+from tests.tasks.panel.markets import (
+    DAYS,
+    EVENT,
+    FINAL_CLOSES,
+    calm_returns,
+    closes_only,
+    make_bars,
+    make_crash,
+    make_final_trading,
+    make_split,
+    rebase,
+    scale,
+)
 
 TRUE = calm_returns()
 NEXT = EVENT + 1
@@ -94,10 +106,12 @@ def test_volume_that_was_not_adjusted_for_a_split_costs_no_return(build):
         pytest.param((0.47, 0.94, 2.5, 27), id="slide from a normal open"),
         pytest.param((0.66, 0.67, 1.08, 8), id="earnings gap"),
         pytest.param((0.2, 0.22, 1.3, 80), id="failed drug trial"),
+        pytest.param((0.2, 0.2, 1.2, 30), id="four fifths lost overnight, on thirty times the volume"),
+        pytest.param((0.3, 0.98, 3.4, 30), id="collapse within the day"),
         pytest.param((2.1, 2.1, 1.1, 60), id="squeeze"),
     ],
 )
-def test_a_move_that_its_own_day_vouches_for_is_not_suspect(build, shape):
+def test_a_move_that_its_own_day_confirms_is_not_suspect(build, shape):
     bars, returns = make_crash(*shape)
     built = build(bars)
     assert_returns(built.panel["log_return"], returns, {})
@@ -114,7 +128,7 @@ def test_a_locked_limit_move_waits_a_day_and_then_counts(build, ratio, next_volu
     assert built.kinds == ["confirmed move"] and built.panel["known_on"][EVENT] == DAYS[NEXT]
 
 
-def test_a_market_crash_vouches_for_a_wide_bar_but_not_for_a_split(build):
+def test_a_market_crash_confirms_a_wide_bar_but_not_a_split(build):
     shock = np.where(np.arange(len(DAYS)) == EVENT, -0.08, 0)
     others = [make_bars(f"T{n}", calm_returns(n) + shock) for n in range(10)]
     crash, _ = make_crash(0.63, 0.68, 1.22, 3)
@@ -130,7 +144,7 @@ def test_with_closes_alone_a_halving_in_a_market_crash_is_confirmed(build):
     assert_returns(build(closes_only(bars)).panel.query("ticker == 'A'")["settled_return"], returns, {})
 
 
-def test_a_whole_market_changing_unit_does_not_vouch_for_itself(build):
+def test_a_whole_market_changing_unit_does_not_confirm_itself(build):
     panel = build(pd.concat([closes_only(rebase(make_bars(f"T{n}"), 0.6)) for n in range(12)])).panel
     assert panel.query("is_suspect")["date"].tolist() == [DAYS[EVENT]] * 12
 
@@ -161,3 +175,90 @@ def test_a_suspect_last_bar_is_withheld_with_its_reason(build):
 def test_a_move_left_out_in_doubt_is_kept_at_face_value(build, bars, ratio):
     expected = np.where(bars.index == EVENT, np.log(ratio), np.nan)
     assert_allclose(build(bars).panel["doubtful_return"], expected, atol=1e-6)
+
+
+def own_rows(built):
+    return built.panel.query("ticker == 'A'").reset_index(drop=True)
+
+
+@pytest.mark.parametrize("calendar", ["XNYS", "XKRX"])
+def test_the_falls_before_a_delisting_count_on_their_own_days_down_to_the_last_bar(build, calendar):
+    final = build(make_final_trading(), calendar).panel.tail(len(FINAL_CLOSES))
+    assert_allclose(np.exp(final["settled_return"].cumsum()), FINAL_CLOSES, rtol=1e-5)
+    assert (final["known_on"] == final["date"]).all()
+
+
+def test_without_an_adjusted_close_the_falls_before_a_delisting_are_still_doubtful_losses(build):
+    final = build(make_final_trading().assign(adj_close=np.nan), "XKRX").panel.tail(len(FINAL_CLOSES))
+    total = final[["settled_return", "doubtful_return"]].sum(axis=None)
+    assert np.exp(total) == pytest.approx(FINAL_CLOSES[-1], rel=1e-5)
+
+
+@pytest.mark.parametrize(("has_adjusted_close", "kind"), [(True, "confirmed move"), (False, "split or unit")])
+def test_a_quiet_fall_at_no_splits_ratio_is_real_if_the_adjusted_close_shows_no_split(build, has_adjusted_close, kind):
+    bars, _ = make_crash(0.513, 0.526, 1.07, 1.2)
+    built = build(bars if has_adjusted_close else bars.assign(adj_close=np.nan))
+    column = "settled_return" if has_adjusted_close else "doubtful_return"
+    assert built.kinds == [kind] and np.expm1(built.panel[column][EVENT]) == pytest.approx(-0.487)
+
+
+@pytest.mark.parametrize(("calendar", "ratio"), [("XNYS", 1.75), ("XKRX", 0.57)])
+@pytest.mark.parametrize(("split_at", "is_real"), [(5, True), (EVENT + 5, False)])
+def test_a_quiet_gain_or_a_move_past_the_limit_needs_a_source_that_has_adjusted_for_splits(
+    build, calendar, ratio, split_at, is_real
+):
+    bars, _ = make_crash(ratio, ratio, 1.15, 1)
+    panel = own_rows(build(pd.concat([bars, make_split("B", split_at)]), calendar)).set_index("date")
+    assert np.exp(panel["settled_return" if is_real else "doubtful_return"][DAYS[EVENT]]) == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2, 0.01])
+def test_a_split_that_a_trusted_source_missed_is_still_left_out(build, factor):
+    built = build(pd.concat([rebase(make_bars(), factor), *(make_split(ticker, 5) for ticker in "BCD")]))
+    assert_returns(own_rows(built)["settled_return"], TRUE, {EVENT: np.nan})
+
+
+def test_a_trusted_sources_adjustment_stands_although_a_rally_hid_it(build):
+    built = build(pd.concat([scale(make_bars(), slice(EVENT, None), 1.25, ["adj_close"]), make_split("B", 5)]))
+    assert_returns(own_rows(built)["settled_return"], TRUE, {EVENT: TRUE[EVENT] + np.log(1.25)})
+
+
+@pytest.mark.parametrize("factor", [1.25, 0.8])
+def test_a_trusted_sources_adjustment_falls_if_the_next_bar_undoes_it(build, factor):
+    built = build(pd.concat([scale(make_bars(), [EVENT], factor, ["adj_close"]), make_split("B", 5)]))
+    for column in ("log_return", "settled_return"):
+        assert_returns(own_rows(built)[column], TRUE, {EVENT: np.nan, NEXT: TRUE[EVENT] + TRUE[NEXT]})
+
+
+def test_a_reverse_split_during_a_halt_does_not_hide_the_loss_on_resuming(build):
+    bars = make_final_trading()
+    scale(bars, slice(EVENT, None), 30, ["open", "high", "low", "close", "quoted_close"])
+    final = build(bars, "XKRX").panel.tail(len(FINAL_CLOSES))
+    assert_allclose(np.exp(final["settled_return"].cumsum()), FINAL_CLOSES, rtol=1e-5)
+
+
+def after_a_year(bars):
+    """The bars from the event on come 52 weeks later."""
+    return bars.assign(date=bars.date.mask(bars.index >= EVENT, bars.date + pd.Timedelta(weeks=52)))
+
+
+@pytest.mark.parametrize("ratio", [1.32, 1, 0.8, 0.3])
+def test_a_reused_ticker_has_no_return_across_its_gap(build, ratio):
+    built = build(after_a_year(rebase(make_bars(), ratio)))
+    for column in ("log_return", "settled_return"):
+        assert_returns(built.panel[column], TRUE, {EVENT: np.nan})
+    assert built.panel["doubtful_return"][EVENT] == pytest.approx(TRUE[EVENT] + np.log(ratio))
+    assert "long gap" in built.kinds
+
+
+def test_a_sell_off_after_a_halt_of_a_year_counts(build):
+    final = build(after_a_year(make_final_trading()), "XKRX").panel.tail(len(FINAL_CLOSES))
+    assert_allclose(np.exp(final["settled_return"].cumsum()), FINAL_CLOSES, rtol=1e-5)
+
+
+def test_filler_through_a_long_halt_shows_that_it_is_the_same_company(build):
+    bars = after_a_year(rebase(make_bars(), 1.2))
+    halt = pd.bdate_range(DAYS[EVENT], bars.date[EVENT], inclusive="left")
+    filler = pd.DataFrame({"date": halt, "ticker": "A", "close": bars.close[EVENT - 1], "volume": 0.0})
+    panel = build(pd.concat([bars, filler])).panel
+    assert_returns(panel["settled_return"], TRUE, {EVENT: TRUE[EVENT] + np.log(1.2)})
