@@ -21,7 +21,7 @@ from storage.schemas.market import PANEL
 from storage.tables import Ref, conform
 from tasks.calendar.task import list_sessions
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import evaluate, track_record
+from tasks.evaluate.task import evaluate, keep_outcomes, track_record
 from tests.tasks.evaluate.markets import forecasts_of, noisy_view, panel_of, random_returns
 
 MODELS = (ENSEMBLE, "mlp", "lstm", *BASELINES)
@@ -48,7 +48,8 @@ def time_live(cache: StageCache, view: pd.DataFrame, panel: Ref, sessions: Ref) 
         store.publish(pa.concat_tables(every_model(view.loc[[night]])), "run", "settings", closes[night])
     for label, night in {"With an empty cache": view.index[-2], "The next night": view.index[-1]}.items():
         start = time.perf_counter()
-        track_record.execute(cache, store, panel, sessions, night.date(), EvaluateSettings(), cache.root)
+        outcomes, _ = keep_outcomes.execute(cache, store, panel, night, False)
+        track_record.execute(cache, store, outcomes, sessions, EvaluateSettings(), cache.root)
         print(f"{label}: {time.perf_counter() - start:.1f} s")
 
 

@@ -9,16 +9,16 @@ from prefect import flow
 from flows.config import Config
 from flows.dates import parse_day
 from flows.fitting import Fit, fit_models, make_forecasts
-from flows.frame import FLOW_OPTIONS, failing_plainly, open_pipeline, running
+from flows.frame import FLOW_OPTIONS, NO_SETTINGS, failing_plainly, open_pipeline, running
 from flows.inputs import Inputs, embed_text, load_calendar, load_inputs
 from flows.reporting import write_report
-from flows.results import give_verdict, keep_trial, require_forecasts, write_output
+from flows.results import judge_backtest, keep_evidence, keep_trial, require_forecasts, write_output
 from flows.run import Run
 from storage.errors import DataError, SettingsError
 from storage.export import check_export_path, export_table
 from storage.tables import Refs
 from tasks.evaluate.task import ablate as compare_groups
-from tasks.evaluate.task import evaluate, keep_backtest
+from tasks.evaluate.task import evaluate
 from tasks.history.cutoff import last_session_before, period_start
 from tasks.progress import progress
 
@@ -37,7 +37,7 @@ def backtest(
     output: str = "",
     all_models: bool = False,
     home: str = "",
-    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
+    config: Config = NO_SETTINGS,
 ) -> Run:
     """Replay the nightly run over stored data, and score it. Publishes nothing.
 
@@ -51,7 +51,7 @@ def backtest(
         output: A .parquet or .csv file for the forecasts.
         all_models: Write the members' and baselines' rows too.
         home: The folder that holds the pipelines.
-        config: The built-in defaults. Only what is changed here overrides the pipeline's afterbell.toml.
+        config: Settings for this run. A field that is left empty keeps the pipeline's own value.
     """
     with running(open_pipeline(name, home, config, overrides), is_trial=True) as run:
         run_backtest(run, start, end, fit_once, ablate, output, all_models)
@@ -97,16 +97,17 @@ def run_backtest(
     write_output(run, forecasts, output, all_models)
     folder = keep_trial(run, forecasts, f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}{'_fit-once' * fit_once}", all_models)
 
-    scores = _score(run, inputs, replayed)
+    scores, kept = _score(run, inputs, replayed)
     run.files["Metrics"] = folder / "metrics.parquet"
     export_table(iter([scores["metrics"].arrow()]), run.files["Metrics"])
-    run.runner.run(keep_backtest, scores, run.pipeline.folder, run.config.settings_hash())
     run.results |= latest.made | {"members": inputs.members, "metrics": scores["metrics"]}
-    give_verdict(run, inputs, latest.fit, None, scores["days"], day)
+    judge_backtest(run, inputs, kept, day)
     if ablate:
         groups = [name for name in ABLATIONS if name != "text" or latest.text]
         others = {name: _without(run, name) for name in groups}
-        days = {name: _score(other, inputs, _replay(other, inputs, periods))["days"] for name, other in others.items()}
+        days = {
+            name: _score(other, inputs, _replay(other, inputs, periods))[0]["days"] for name, other in others.items()
+        }
         run.results |= run.runner.run(compare_groups, scores["days"], days, run.config.evaluate)
     write_report(run, inputs, latest.text, latest.fit, {}, scores, folder)
 
@@ -133,9 +134,11 @@ def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Replayed]:
         return run.runner.side_by_side(replay, periods)
 
 
-def _score(run: Run, inputs: Inputs, replayed: list[Replayed]) -> Refs:
+def _score(run: Run, inputs: Inputs, replayed: list[Replayed]) -> tuple[Refs, Path]:
+    """The scores, and where they are kept as evidence."""
     forecasts = [period.made["forecasts"] for period in replayed if period.made["forecasts"].rows]
-    return run.runner.run(evaluate, forecasts, inputs.panel, run.config.evaluate)
+    scores = run.runner.run(evaluate, forecasts, inputs.panel, run.config.evaluate)
+    return scores, keep_evidence(run, inputs, scores, any(period.fit.uses_text() for period in replayed))
 
 
 def _without(run: Run, name: str) -> Run:

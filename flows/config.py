@@ -2,7 +2,7 @@
 
 import json
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import xxhash
 from pydantic import Field, field_validator
@@ -22,6 +22,20 @@ from tasks.universe.settings import UniverseSettings
 
 Market = Literal["us", "kr", "jp"]
 Refit = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
+
+OPERATION = ("description", "schedule", "notify", "cache", "dask")
+# Evidence is tied to the data itself, wherever it comes from and however it is read.
+DATA_SOURCES = (
+    "market",
+    "prices",
+    "news",
+    "columns",
+    "files",
+    "source",
+    "feeds",
+    "extra_closures",
+    "refit_on_corrections",
+)
 
 
 class Config(Settings):
@@ -72,11 +86,18 @@ class Config(Settings):
         return sorted(set(items))
 
     def settings_hash(self) -> str:
-        """Names the settings that decide forecasts and their scores, and not how or when they are run."""
-        ignored: dict[str, bool | set[str]] = dict.fromkeys(
-            ("description", "schedule", "notify", "cache", "dask"), True
-        )
-        ignored["files"] = {"encodings"}
+        """Names the settings that decide a run's files, and not how or when it is run."""
+        ignored: dict[str, bool | set[str]] = dict.fromkeys(OPERATION, True)
         ignored["source"] = set(SourceSettings.model_fields) - {"provider", "years"}
         ignored["feeds"] = set(FeedSettings.model_fields) - {"yahoo", "locale", "urls"}
         return xxhash.xxh3_64_hexdigest(json.dumps(self.model_dump(mode="json", exclude=ignored)).encode())
+
+    def method_settings(self) -> dict[str, Any]:
+        """Those that decide the ensemble's forecasts, given the data. One that is not named here counts."""
+        ignored: dict[str, bool | set[str]] = dict.fromkeys((*OPERATION, *DATA_SOURCES, "evaluate"), True)
+        ignored |= {"train": {"device", "precision", "baselines"}, "text": {"device", "precision"}}
+        if self.universe.file or self.prices:
+            ignored["universe"] = {"members"}
+        if not (self.news or self.feeds.is_on):
+            ignored["text"] = True
+        return self.model_dump(mode="json", exclude=ignored)

@@ -11,6 +11,7 @@ from storage.errors import DataError, SettingsError
 from storage.forecasts import ForecastStore
 from storage.tables import Ref
 from tasks.calendar.sessions import exchange_timezone, last_closed_session
+from tasks.history.last_day import check_last_day
 
 
 def parse_day(text: str, name: str) -> pd.Timestamp | None:
@@ -45,6 +46,9 @@ def session_to_forecast(run: Run, inputs: Inputs, asked: pd.Timestamp | None, fe
             f"The prices run from {first:%Y-%m-%d} to {last:%Y-%m-%d}, so {wanted:%Y-%m-%d} is not in them."
         )
     as_of = inputs.days[inputs.days <= wanted][-1]
+    if run.config.prices and as_of == last:
+        bars, allowed = inputs.prices["bars"], run.config.source.max_missing_share
+        check_last_day(bars, inputs.panel, inputs.members, inputs.sessions, run.now, allowed)
     if is_named and as_of < wanted:
         run.note(f"Nothing traded on {wanted:%Y-%m-%d}, so the forecast is from the close of {as_of:%Y-%m-%d}.")
     elif not is_named and as_of < wanted:

@@ -30,6 +30,7 @@ from flows.runner import Runner
 from flows.stages import check_stage_name
 from storage.cache import StageCache
 from storage.errors import AfterbellError, SettingsError
+from tasks.messages import VerdictText
 from tasks.progress import watched_by
 
 Parameters = ParamSpec("Parameters")
@@ -42,6 +43,8 @@ def run_name() -> str:
     return f"{flow_run.parameters['name']} {datetime.now():%Y-%m-%d %H.%M}"
 
 
+# The default of a flow's `config`. Prefect would spell out a Config's every field, in the form and in the run's record.
+NO_SETTINGS: Any = {}
 FLOW_OPTIONS: dict[str, Any] = {
     "flow_run_name": run_name,
     "persist_result": False,
@@ -71,7 +74,7 @@ def open_pipeline(name: str, home: str, form: Config, overrides: tuple[str, ...]
         found.mkdir(parents=True, exist_ok=True)
         os.chdir(folder if (folder := pipeline_folder(name, found)).is_dir() else found)
     lines = overrides.splitlines() if isinstance(overrides, str) else overrides
-    return load_pipeline(name, found, form, [line for line in lines if line.strip()])
+    return load_pipeline(name, found, Config.model_validate(form), [line for line in lines if line.strip()])
 
 
 @contextmanager
@@ -117,7 +120,7 @@ def _show(run: Run) -> None:
         # The forecasts stand without them, and a run's own error must not be replaced.
         logger.warning("The run's artifacts could not be made.", exc_info=True)
     if "verdict" in run.results:
-        for line in run.results["verdict"].read()["text"]:
+        for line in VerdictText.of(run.results["verdict"].arrow()).paragraphs():
             logger.info(line)
     for label, path in run.files.items():
         logger.info("%s: %s", label, path)

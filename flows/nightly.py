@@ -7,7 +7,7 @@ from prefect import flow
 from flows.config import Config
 from flows.dates import parse_day, session_to_fetch, session_to_forecast
 from flows.fitting import fit_models, make_forecasts
-from flows.frame import FLOW_OPTIONS, failing_plainly, open_pipeline, running
+from flows.frame import FLOW_OPTIONS, NO_SETTINGS, failing_plainly, open_pipeline, running
 from flows.inputs import embed_text, load_calendar, load_inputs
 from flows.reporting import write_report
 from flows.results import deliver, keep_score, require_forecasts, write_output
@@ -26,7 +26,7 @@ def nightly(
     output: str = "",
     all_models: bool = False,
     home: str = "",
-    config: Config = Config(),  # noqa: B008 (a frozen default makes the UI's form)
+    config: Config = NO_SETTINGS,
 ) -> Run:
     """Forecast from the latest close. A run that sets a date or any setting is a trial, and publishes nothing.
 
@@ -38,7 +38,7 @@ def nightly(
         output: A .parquet or .csv file for the forecasts.
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
-        config: The built-in defaults. Only what is changed here overrides the pipeline's afterbell.toml.
+        config: Settings for this run. A field that is left empty keeps the pipeline's own value.
     """
     pipeline = open_pipeline(name, home, config, overrides)
     with running(pipeline, is_trial=bool(pipeline.overrides or as_of), until=until) as run:
@@ -66,6 +66,6 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
 
     folder = deliver(run, made["forecasts"], day)
     run.passed("publish")
-    live, backtests = keep_score(run, inputs, fit, made["skipped"], day)
+    live, backtests = keep_score(run, inputs, made["skipped"], day)
     run.passed("evaluate")
     write_report(run, inputs, text, fit, live, backtests, folder)

@@ -32,7 +32,6 @@ class Pipeline:
 
 
 def load_pipeline(name: str, home: Path, form: Config | None = None, overrides: Sequence[str] = ()) -> Pipeline:
-    """`form` counts only where it differs from the defaults, since an untouched UI form submits them all."""
     folder = pipeline_folder(name, home)
     saved = read_settings_file(folder / SETTINGS_FILE) if is_set_up(folder) else {}
     if saved.get("notify", {}).get("webhook"):
@@ -41,8 +40,14 @@ def load_pipeline(name: str, home: Path, form: Config | None = None, overrides: 
             (folder / SETTINGS_FILE).chmod((folder / SETTINGS_FILE).stat().st_mode & OWNER_ONLY)
     if not is_set_up(folder) and name not in PRESETS:
         raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
-    overrides = (*(as_overrides(form.model_dump(mode="json", exclude_defaults=True)) if form else ()), *overrides)
+    overrides = (*(as_overrides(_given_in(form)) if form else ()), *overrides)
     return Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, overrides), overrides)
+
+
+def _given_in(form: Config) -> Layer:
+    """Prefect records a run's `config` with every field filled in, and passes that to a retry or a copy of the run."""
+    given = form.model_dump(mode="json", exclude_unset=True)
+    return form.model_dump(mode="json", exclude_defaults=True) if given == form.model_dump(mode="json") else given
 
 
 def compose(market: str, saved: Layer, overrides: Sequence[str]) -> Config:

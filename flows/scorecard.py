@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -11,14 +12,14 @@ from rich.panel import Panel
 from rich.table import Table
 
 from flows.terminal import new_table, plain
-from storage.schemas.evaluation import WHOLE_SPAN
-from storage.schemas.forecasts import ENSEMBLE
-from tasks.evaluate.roles import reading_order
-from tasks.wording import split_sentences
+from storage.schemas.evaluation import MIN_SESSIONS, WHOLE_SPAN
+from storage.schemas.forecasts import ENSEMBLE, reading_order
+from tasks.messages import VerdictText, in_words
 
 WIDTH = 80
 COLUMN_GAP = 2
 MISSING = "-"
+SKILL_STYLES = {True: "bold green", False: "bold", None: ""}
 METRIC_COLUMNS = {
     "Rank\nIC": ("rank_ic", ".3f"),
     "t": ("rank_ic_t", ".1f"),
@@ -56,6 +57,8 @@ def metrics_table(metrics: pd.DataFrame) -> Table | str:
     whole = metrics[metrics["period"] == WHOLE_SPAN]
     if whole.empty:
         return "No outcomes are in yet."
+    # An earlier release's record has a year's return for any span.
+    whole = whole.assign(long_short_net=whole["long_short_net"].where(whole["sessions"] >= MIN_SESSIONS))
     span = f"{whole['start'].min():%Y-%m-%d} to {whole['end'].max():%Y-%m-%d}"
     shown = {header: spec for header, spec in METRIC_COLUMNS.items() if whole[spec[0]].notna().any()}
     table = new_table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
@@ -67,16 +70,26 @@ def metrics_table(metrics: pd.DataFrame) -> Table | str:
     return table
 
 
-def verdict_panel(verdict: pd.DataFrame) -> Panel:
+def verdict_panel(verdict: pa.Table) -> Panel:
+    text = VerdictText.of(verdict)
+    grounds = [*text.grounds, *([in_words(text.command)] if text.command else [])]
+    sections = [(grounds[0], "", grounds[1:])]
+    sections += [(claim.opening, SKILL_STYLES[claim.has_skill], claim.sentences[1:]) for claim in text.claims]
     lines: list[RenderableType] = []
-    for row in verdict.to_dict("records"):
-        if row["is_warning"]:
-            lines.append(plain(f"Warning: {row['text']}", "yellow"))
-            continue
-        finding, *details = split_sentences(row["text"])
-        lines.append(plain(finding, "" if pd.isna(row["has_skill"]) else "bold green" if row["has_skill"] else "bold"))
-        lines += [Padding.indent(plain(detail), 2) for detail in details]
+    for opening, style, details in sections:
+        lines += [plain(opening, style), *(Padding.indent(plain(detail), 2) for detail in details)]
+    lines += [plain(f"Warning: {warning}", "yellow") for warning in text.warnings]
     return Panel(Group(*lines), title="Verdict", title_align="left")
+
+
+def corrections_table(corrections: pd.DataFrame) -> Table:
+    """The scored bars that later prices changed."""
+    table = new_table("Corrected outcomes", ["Ticker", "Session", "Found on"], ["Return", "Was", "From open", "Was"])
+    for row in corrections.to_dict("records"):
+        figures = (row[name] for name in ("new_return", "old_return", "new_open_to_close", "old_open_to_close"))
+        days = (f"{row[name]:%Y-%m-%d}" for name in ("date", "found_on"))
+        table.add_row(plain(row["ticker"]), *days, *(_number(figure, "+z.2%") for figure in figures))
+    return table
 
 
 def ablation_table(ablation: pd.DataFrame) -> Table:

@@ -6,15 +6,17 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from flows.scorecard import forecast_table, metrics_table, outcome_table, verdict_panel
+from flows.scorecard import corrections_table, forecast_table, metrics_table, outcome_table, verdict_panel
 from flows.terminal import plain
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
-from tasks.publish.record import read_record
+from storage.outcomes import OutcomeStore
+from tasks.publish.record import read_record, read_verdict
 
 LIMIT = 10
 OUTCOMES_A_TICKER = 10
 MISSED_LISTED = 10
+CORRECTIONS_LISTED = 20
 
 
 def show(folder: Path, tickers: list[str], console: Console, now: datetime | None = None) -> None:
@@ -31,8 +33,9 @@ def show(folder: Path, tickers: list[str], console: Console, now: datetime | Non
         console.print(forecast_table(forecasts, names, LIMIT))
     console.print(plain(f"Revision {last.revision}, published {last.published_at:%Y-%m-%d %H:%M} UTC.", "dim"))
     console.print("\nLive track record", metrics_table(read_record(folder, "metrics")), sep="\n")
-    if len(verdict := read_record(folder, "verdict")):
+    if verdict := read_verdict(folder):
         console.print(verdict_panel(verdict))
+    _show_corrections(OutcomeStore.of(folder), console)
     for line in _missed_nights(read_record(folder, "missed")):
         console.print(plain(line))
     stale = _staleness(folder.name, last, read_record(folder, "sessions"), now or datetime.now(UTC))
@@ -59,6 +62,16 @@ def _show_tickers(
     if len(settled):
         last = settled.groupby("ticker").tail(OUTCOMES_A_TICKER)
         console.print("", outcome_table(last.sort_values(["ticker", "as_of", "horizon"])))
+
+
+def _show_corrections(outcomes: OutcomeStore, console: Console) -> None:
+    if len(corrections := outcomes.corrections().to_pandas()):
+        table = corrections_table(corrections.tail(CORRECTIONS_LISTED))
+        if len(corrections) > CORRECTIONS_LISTED:
+            table.caption = plain(
+                f"The last {CORRECTIONS_LISTED} of {len(corrections):,} in {outcomes.corrections_path}"
+            )
+        console.print(table)
 
 
 def _missed_nights(missed: pd.DataFrame) -> list[str]:

@@ -51,7 +51,7 @@ def print_summary(run: "Run", console: Console) -> None:
     if len(quality := run.quality()):
         console.print(grouped_table("Repaired or left out", quality, ["kind", "action"]), "")
     if "verdict" in results:
-        console.print(verdict_panel(results["verdict"].read()))
+        console.print(verdict_panel(results["verdict"].arrow()))
     print_notes(run.notes(), console)
     if run.stopped:
         console.print(plain(run.stopped))

@@ -1,48 +1,64 @@
-"""The scores of finished backtests, filed under the settings that made them."""
+"""Finished backtests, filed under the method that made them."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import xxhash
 
-from storage.schemas.evaluation import BINS, DAY_SCORES, RECENT
-from storage.tables import conform
+from storage.filenames import revision_of
 from storage.versioned import read_versioned, write_versioned
 
-FORMAT = 1
-# These can't be pooled over spans that overlap. Each is in a subfolder, under the name of its backtest's day scores.
-DETAILS = {"bins": BINS, "recent": RECENT}
+# Format 1 kept only the days, bins and recent forecasts, under a hash of the settings that no method has.
+FORMAT = 2
+FILE_NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d{4}-\d\d-\d\d)(_\w+)?\.parquet")
+DAYS = "days"
 
 
-def save_backtest(folder: Path, settings_hash: str, days: pa.Table, details: Mapping[str, pa.Table]) -> None:
-    """A rerun of a span replaces it. A backtest none of whose outcomes are in leaves nothing."""
-    if days.num_rows:
-        shelf, dates = _shelf(folder, settings_hash), days["date"].to_pandas()
-        name = f"{dates.min():%Y-%m-%d}_{dates.max():%Y-%m-%d}.parquet"
-        for kind, table in details.items():
-            write_versioned(shelf / kind / name, table, FORMAT)
-        write_versioned(shelf / name, days, FORMAT)
+@dataclass(frozen=True)
+class StoredBacktest:
+    """`path` holds the day scores. Each other table has a file of that name in a subfolder."""
+
+    path: Path
+    first: pd.Timestamp
+    last: pd.Timestamp
+
+    @property
+    def method(self) -> str:
+        return self.path.parent.name
+
+    @property
+    def digest(self) -> str:
+        return f"{self.path} {revision_of(self.path)}"
+
+    def path_of(self, table: str) -> Path:
+        return self.path if table == DAYS else self.path.parent / table / self.path.name
+
+    def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
+        return read_versioned(self.path_of(table), FORMAT, columns)
 
 
-def pool_backtests(folder: Path, settings_hash: str, known_by: pd.Timestamp) -> dict[str, pa.Table]:
-    """The `days` of every backtest that saw nothing after `known_by`, so that a lucky span can't displace the rest.
+@dataclass(frozen=True)
+class BacktestStore:
+    """`folder` is the pipeline's."""
 
-    Where spans overlap, the last one run that has the day's outcomes counts, since it saw the latest prices. The
-    DETAILS are those of the span that ends last.
-    """
-    paths = sorted(_shelf(folder, settings_hash).glob("*.parquet"), key=lambda path: (path.stat().st_mtime_ns, path))
-    backtests = ((path, read_versioned(path, FORMAT).to_pandas()) for path in paths)
-    usable = {path: days for path, days in backtests if days["scored_on"].max() <= known_by}
-    pooled = {name: schema.empty_table() for name, schema in {"days": DAY_SCORES, **DETAILS}.items()}
-    if usable:
-        days = pd.concat(usable.values()).sort_values("rows", key=lambda rows: rows > 0, kind="stable")
-        pooled["days"] = conform(days.drop_duplicates(["model", "horizon", "date"], keep="last"), DAY_SCORES)
-        latest = max(usable, key=lambda path: (usable[path]["date"].max(), len(usable[path])))
-        files = {kind: latest.parent / kind / latest.name for kind in DETAILS}
-        pooled |= {kind: read_versioned(path, FORMAT) for kind, path in files.items() if path.exists()}
-    return pooled
+    folder: Path
 
+    def backtests(self) -> list[StoredBacktest]:
+        """In the order in which they were run."""
+        paths = sorted(self.folder.glob("backtests/*/*.parquet"), key=lambda path: (path.stat().st_mtime_ns, path))
+        names = ((path, FILE_NAME.fullmatch(path.name)) for path in paths)
+        return [StoredBacktest(path, pd.Timestamp(name[1]), pd.Timestamp(name[2])) for path, name in names if name]
 
-def _shelf(folder: Path, settings_hash: str) -> Path:
-    return folder / "backtests" / settings_hash
+    def save(self, method: str, nights: pd.DatetimeIndex, tables: Mapping[str, pa.Table]) -> StoredBacktest:
+        """A rerun of a span replaces it, unless it has other tickers: taking a loser's file away erases nothing."""
+        tickers = xxhash.xxh32_hexdigest(repr(tables["scores"]["ticker"].unique().sort().to_pylist()).encode())
+        name = f"{nights.min():%Y-%m-%d}_{nights.max():%Y-%m-%d}_{tickers}.parquet"
+        stored = StoredBacktest(self.folder / "backtests" / method / name, nights.min(), nights.max())
+        # The day scores come last, since they make it appear in the store.
+        for table in sorted(tables, key=DAYS.__eq__):
+            write_versioned(stored.path_of(table), tables[table], FORMAT)
+        return stored

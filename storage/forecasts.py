@@ -37,6 +37,9 @@ class Publication:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         return read_versioned(self.path, FORMAT, columns)
 
+    def read_method(self) -> str:
+        return str(self.read(["settings_hash"])[0][0])
+
     def read_ensemble(self) -> pa.Table:
         return self.read().filter(pc.field("model") == ENSEMBLE)
 
@@ -68,6 +71,9 @@ class ForecastStore:
             for name, path in names
             if name
         )
+
+    def last_method(self) -> str | None:
+        return next((found.read_method() for found in reversed(self.publications())), None)
 
     def publish(self, forecasts: pa.Table, run_id: str, settings_hash: str, now: datetime) -> Publication:
         """Add one night's forecasts, unless its last revision already holds them."""

@@ -13,6 +13,10 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 
+def distinct_days(days: pa.ChunkedArray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(pc.unique(days).sort().to_pandas())
+
+
 @dataclass(frozen=True)
 class Grid:
     """Where each row of a table with `date` and `ticker` lies."""

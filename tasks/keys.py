@@ -61,9 +61,8 @@ def _is_library(name: str, importer: str) -> bool:
         return False
     if package in sys.stdlib_module_names or not (spec := _find_spec(package)):
         return True
-    return any(
-        INSTALL_FOLDERS & set(Path(place).parts) for place in spec.submodule_search_locations or [spec.origin or ""]
-    )
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return any(INSTALL_FOLDERS & set(Path(place).parts) for place in places)
 
 
 def _find_source(name: str) -> Path | None:
@@ -76,7 +75,7 @@ def _find_source(name: str) -> Path | None:
 def _find_spec(name: str) -> ModuleSpec | None:
     """Where `import name` would look. Unlike importlib.util.find_spec, this runs no package on the way."""
     if spec := getattr(sys.modules.get(name), "__spec__", None):
-        return spec  # type: ignore[no-any-return]
+        return spec
     if not (parent := name.rpartition(".")[0]):
         return PathFinder.find_spec(name)
     folders = getattr(_find_spec(parent), "submodule_search_locations", None)

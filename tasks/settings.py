@@ -2,7 +2,7 @@
 
 import csv
 import io
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
@@ -27,9 +27,20 @@ def write_list(items: list[object]) -> str:
 CommaList = Annotated[list[Item], BeforeValidator(_split_commas)]
 
 
+def _without_defaults(schema: dict[str, Any]) -> None:
+    """Prefect's form would show each built-in default in place of the pipeline's value, and submit it."""
+    for field in schema.get("properties", {}).values():
+        field.pop("default", None)
+
+
 class Settings(BaseModel):
     """A field's docstring is its help in the settings file, the manual and the Prefect UI."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        json_schema_extra=_without_defaults,
     )

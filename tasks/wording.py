@@ -1,6 +1,5 @@
 """Phrases that several stages' messages share."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,7 +22,3 @@ def tally(rows: "pd.DataFrame", keys: list[str], most: int) -> list[tuple[Any, .
         (*labels, len(group), name_some(group["ticker"].dropna().unique().tolist(), most))
         for labels, group in rows.groupby(keys)
     ]
-
-
-def split_sentences(text: str) -> list[str]:
-    return re.split(r"(?<=\.) (?=[A-Z])", text)

@@ -10,6 +10,11 @@ INSTANT = pa.timestamp("us", tz="UTC")
 
 NOTES = pa.schema([("is_warning", pa.bool_()), ("message", pa.string())])
 
+# `figures` is a JSON object, whose keys depend on `kind`.
+NOTE_FIELDS = pa.schema(
+    [("kind", pa.string()), ("figures", pa.string()), ("is_warning", pa.bool_()), ("known_on", DAY)]
+)
+
 
 def notes_table(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> pa.Table:
     rows = [{"is_warning": True, "message": text} for text in warnings]

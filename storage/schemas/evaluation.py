@@ -2,10 +2,13 @@
 
 import pyarrow as pa
 
-from storage.schemas.common import DAY
+from storage.schemas.common import DAY, NOTE_FIELDS
 from storage.schemas.forecasts import FORECASTS, QUANTILES
+from storage.schemas.market import PANEL
 
 WHOLE_SPAN = "all"
+# The fewest that a verdict rests on, and whose returns are scaled to a year.
+MIN_SESSIONS = 60
 INTERVALS = {50: ("q25", "q75"), 80: ("q10", "q90"), 90: ("q05", "q95")}
 
 _SERIES = [("model", pa.string()), ("horizon", pa.int16())]
@@ -17,7 +20,29 @@ def _figures(*names: str) -> list[tuple[str, pa.DataType]]:
 
 RECEIPT = pa.schema([("as_of", DAY), ("revision", pa.int32()), ("path", pa.string())])
 
-# Sums over a day's rows. Each line starts with the count or the yardstick for the rest of it.
+# The panel's columns that scores are made from, as they were known on some day. Sorted by its key: date, ticker.
+_REALISED = (
+    "date",
+    "ticker",
+    "close",
+    "settled_return",
+    "doubtful_return",
+    "known_on",
+    "log_open",
+    "log_high",
+    "log_low",
+)
+REALISED = pa.schema(map(PANEL.field, _REALISED))
+
+# A scored bar that later prices changed: its log return before and after, and that from its open to its close.
+CORRECTED_OUTCOMES = pa.schema(
+    [
+        *(("date", DAY), ("ticker", pa.string()), ("found_on", DAY)),
+        *_figures("old_return", "new_return", "old_open_to_close", "new_open_to_close"),
+    ]
+)
+
+# Sums over a day's rows. Each line starts with the count or the baseline for the rest of it.
 DAY_SUMS = (
     *("rows", "unscored_rows"),
     *("mean_rows", "squared_error", "squared_return", "squared_price_error", "squared_price_move"),
@@ -28,7 +53,10 @@ DAY_SUMS = (
     *("probability_rows", "brier", "ups"),
 )
 # Simple returns before costs, from the open after `date` to the following open.
-DAY_BOOKS = ("long_short_gross", "long_short_turnover", "long_only_gross", "long_only_turnover", "market_return")
+DAY_BOOKS = (
+    *("long_short_gross", "long_short_turnover", "long_only_gross", "long_only_turnover"),
+    *("market_return", "doubtful_moves"),
+)
 
 # All that the metrics and the verdict need. `date` is the forecasts' as_of, and `scored_on` the last session that
 # the evaluation saw. Sorted by its key: model, horizon, date.
@@ -37,7 +65,7 @@ DAY_SCORES = pa.schema(
 )
 
 # Key: model, horizon, period. `period` is "all", a year ("2024") or a month ("2024-03"), as `unit` says.
-# Portfolio returns are a year's worth, turnover a day's, and drawdowns are positive shares.
+# Portfolio returns are a year's worth (null under 60 sessions), turnover a day's, and drawdowns are positive shares.
 METRICS = pa.schema(
     [
         *_SERIES,
@@ -90,17 +118,24 @@ RECENT = pa.schema([*map(FORECASTS.field, RECALLED), ("realised_return", pa.floa
 # Sessions since the first publication that have no forecast in the live record. Key: date.
 MISSED = pa.schema([("date", DAY), ("reason", pa.string())])
 
-# In reading order. `basis` is live, backtest or none, the same on every row. `topic` is "basis", "close to close",
-# "after costs", "intervals" or "warning". `has_skill` is null where the row makes no such claim.
-VERDICT = pa.schema(
-    [
-        ("basis", pa.string()),
-        ("topic", pa.string()),
-        ("text", pa.string()),
-        ("has_skill", pa.bool_()),
-        ("is_warning", pa.bool_()),
-    ]
+# The live record's nights: the method that forecast each, and whether its prices were those of today's tickers.
+LIVE_NIGHTS = pa.schema([("date", DAY), ("method", pa.string()), ("is_same_data", pa.bool_())])
+
+# A backtest's ranking, from which its portfolios can be traded again. Key: as_of, ticker, horizon.
+SCORES = pa.schema(map(FORECASTS.field, ("as_of", "ticker", "horizon", "score")))
+
+# What a backtest was run on, in one row: the members that traded at its end, digests of a sample of its stories, and
+# the `evaluate.portfolio_share` of its day scores.
+BACKTEST_DATA = pa.schema(
+    [("tickers", pa.list_(pa.string())), ("stories", pa.list_(pa.uint64())), ("portfolio_share", pa.float64())]
 )
+
+# How many other backtests luck had its chance in, in one row.
+OTHER_TRIES = pa.schema([("settings", pa.int32()), ("spans", pa.int32())])
+
+# A note for each statement, in reading order. `basis` is live, backtest or none, the same on every row. `topic` is
+# "basis", "close to close", "after costs", "intervals" or "warning". `has_skill` is null but on a topic's finding.
+VERDICT = pa.schema([("basis", pa.string()), ("topic", pa.string()), ("has_skill", pa.bool_()), *NOTE_FIELDS])
 
 # The ensemble with and without a feature group, on the days both have. `gain` and `t` are positive where the group
 # helps, whichever way the metric runs. `finding` is adds, costs, no detectable effect or not used.

@@ -33,3 +33,12 @@ PUBLISHED = pa.schema([*FORECASTS, ("published_at", INSTANT), ("run_id", pa.stri
 
 # The members that got no forecast on the last session forecast. Key: ticker.
 SKIPPED = pa.schema([("ticker", pa.string()), ("reason", pa.string())])
+
+
+def role_of(model: str) -> str:
+    return "ensemble" if model == ENSEMBLE else "baseline" if model in BASELINES else "member"
+
+
+def reading_order(model: str) -> tuple[bool, int, str]:
+    """A sort key: the ensemble, its members, then the baselines."""
+    return model != ENSEMBLE, BASELINES.index(model) if model in BASELINES else -1, model

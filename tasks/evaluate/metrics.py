@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from storage.schemas.evaluation import CALIBRATION, DAILY, DAY_SUMS, INTERVALS, METRICS, WHOLE_SPAN
+from storage.schemas.evaluation import CALIBRATION, DAILY, DAY_SUMS, INTERVALS, METRICS, MIN_SESSIONS, WHOLE_SPAN
 from storage.schemas.forecasts import QUANTILES
 from storage.tables import conform
 from tasks.grid import Array
@@ -78,6 +78,7 @@ def _calibration(days: pd.DataFrame) -> pa.Table:
 def _measure(days: Days) -> dict[str, Any]:
     horizon, scored = int(days["horizon"][0]), days["date"][days["rows"] > 0]
     total = {name: days[name].sum() for name in DAY_SUMS}
+    a_year = SESSIONS_A_YEAR if len(scored) >= MIN_SESSIONS else np.nan
     with np.errstate(invalid="ignore", divide="ignore"):
         return {
             "start": pd.Timestamp(scored[0]),
@@ -88,9 +89,9 @@ def _measure(days: Days) -> dict[str, Any]:
             **{f"{name}_t": t_statistic(days[name], horizon) for name in ("rank_ic", "rank_ic_open")},
             **_point_figures(days, total, horizon),
             **_distribution_figures(total),
-            **_book_figures(days, "long_short", "long_short_net", horizon),
-            **_book_figures(days, "long_only", "long_only_excess", horizon),
-            **{name: SESSIONS_A_YEAR * _mean(days[name]) for name in ("long_only_excess", "market_return")},
+            **_book_figures(days, "long_short", "long_short_net", horizon, a_year),
+            **_book_figures(days, "long_only", "long_only_excess", horizon, a_year),
+            **{name: a_year * _mean(days[name]) for name in ("long_only_excess", "market_return")},
             "break_even_bps": _mean(days["long_short_gross"]) / _mean(days["long_short_turnover"]) / BASIS_POINT,
         }
 
@@ -122,15 +123,15 @@ def _distribution_figures(total: Mapping[str, Any]) -> dict[str, float]:
     }
 
 
-def _book_figures(days: Days, book: str, tested: str, horizon: int) -> dict[str, float]:
+def _book_figures(days: Days, book: str, tested: str, horizon: int, a_year: float) -> dict[str, float]:
     net = days[f"{book}_net"]
     wealth = np.cumprod(np.maximum(1 + np.append(0, net[~np.isnan(net)]), 0))
     sessions = len(wealth) - 1
     return {
-        f"{book}_gross": SESSIONS_A_YEAR * _mean(days[f"{book}_gross"]),
-        f"{book}_net": SESSIONS_A_YEAR * _mean(net),
+        f"{book}_gross": a_year * _mean(days[f"{book}_gross"]),
+        f"{book}_net": a_year * _mean(net),
         f"{book}_t": t_statistic(days[tested], horizon),
-        f"{book}_sharpe": t_statistic(net, 1) * np.sqrt(SESSIONS_A_YEAR / max(sessions, 1)),
+        f"{book}_sharpe": t_statistic(net, 1) * np.sqrt(a_year / max(sessions, 1)),
         f"{book}_turnover": _mean(days[f"{book}_turnover"]),
         f"{book}_drawdown": (1 - wealth / np.maximum.accumulate(wealth)).max() if sessions else np.nan,
     }

@@ -1,11 +1,16 @@
 """What a ranking is worth: its correlation with outcomes, and its portfolios. Arrays are sessions by tickers."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from tasks.evaluate.outcomes import Holding, Outcomes
 from tasks.grid import Array
 from tasks.trailing import centred_ranks, trailing_sum
 
 MIN_TICKERS = 10
+# Less than this of the capital is what rounding leaves of a position that was sold.
+DUST = 1e-12
 
 
 def rank_ic(scores: Array, outcomes: Array) -> Array:
@@ -17,8 +22,8 @@ def rank_ic(scores: Array, outcomes: Array) -> Array:
     return np.where(is_paired.sum(axis=1) >= MIN_TICKERS, correlation, np.nan)
 
 
-def trade(scores: Array, held_returns: Array, horizon: int, share: float) -> dict[str, Array]:
-    """Each day's returns and turnover. The picks are made from the scores alone, before any outcome is looked at."""
+def trade(scores: Array, outcomes: Outcomes, horizon: int, share: float) -> dict[str, Array]:
+    """Each day's DAY_BOOKS. The picks are made from the scores alone, before any outcome is looked at."""
     counts = (~np.isnan(scores)).sum(axis=1, keepdims=True)
     is_ranked = ~np.isnan(scores) & (counts >= MIN_TICKERS)
     edge = counts / 2 - np.maximum(np.floor(counts * share + 1e-9), 1)
@@ -26,29 +31,53 @@ def trade(scores: Array, held_returns: Array, horizon: int, share: float) -> dic
     top, bottom = is_ranked & (ranks > edge), is_ranked & (ranks < -edge)
     # Ties can empty one side, and the other alone would be a bet on the market.
     is_hedged = top.any(axis=1, keepdims=True) & bottom.any(axis=1, keepdims=True)
-    long_short = _run_book((_equal_weights(top) - _equal_weights(bottom)) * is_hedged, held_returns, horizon)
-    long_only = _run_book(_equal_weights(top), held_returns, horizon)
-    market = _run_book(_equal_weights(is_ranked), held_returns, horizon)
+    spread = _weights(top & is_hedged, horizon) - _weights(bottom & is_hedged, horizon)
+    long, short = _Leg.of(spread.clip(0), outcomes.long), _Leg.of((-spread).clip(0), outcomes.short)
+    long_only = _Leg.of(_weights(top, horizon), outcomes.long)
+    market = _Leg.of(_weights(is_ranked, horizon), outcomes.neutral).gains.sum(axis=1)
     figures = {
-        "long_short_gross": long_short[0],
-        "long_short_turnover": long_short[1],
-        "long_only_gross": long_only[0],
-        "long_only_turnover": long_only[1],
-        "market_return": market[0],
+        "long_short_gross": (long.gains - short.gains).sum(axis=1),
+        "long_short_turnover": _turnover(spread, long.gains - short.gains),
+        "long_only_gross": long_only.gains.sum(axis=1),
+        "long_only_turnover": _turnover(long_only.weights, long_only.gains),
+        "market_return": market,
+        "doubtful_moves": np.maximum(long_only.doubtful_moves, short.doubtful_moves).sum(axis=1),
     }
     # On a night with no ranking, earlier picks are still held or sold.
-    is_active = (trailing_sum(is_ranked.any(axis=1).astype(float), horizon + 1) > 0) & ~np.isnan(market[0])
+    is_active = (trailing_sum(is_ranked.any(axis=1).astype(float), horizon + 1) > 0) & ~np.isnan(market)
     return {name: np.where(is_active, daily, np.nan) for name, daily in figures.items()}
 
 
-def _equal_weights(is_picked: Array) -> Array:
-    return is_picked / np.maximum(is_picked.sum(axis=1, keepdims=True), 1)
+def _weights(is_picked: Array, horizon: int) -> Array:
+    """Each night's picks share 1/horizon of a fixed capital for `horizon` sessions."""
+    return trailing_sum(is_picked / np.maximum(is_picked.sum(axis=1, keepdims=True), 1), horizon) / horizon
 
 
-def _run_book(picks: Array, held_returns: Array, horizon: int) -> tuple[Array, Array]:
-    """Each night's picks get 1/horizon of a fixed capital for `horizon` sessions. Only net changes are traded."""
-    book = trailing_sum(picks, horizon) / horizon
-    gains = book * held_returns
-    trades = book.copy()
-    trades[1:] -= book[:-1] + gains[:-1]
-    return gains.sum(axis=1), np.abs(trades).sum(axis=1)
+def _turnover(weights: Array, gains: Array) -> Array:
+    """Only net changes are traded."""
+    trades = weights.copy()
+    trades[1:] -= weights[:-1] + gains[:-1]
+    turnover: Array = np.abs(trades).sum(axis=1)
+    return turnover
+
+
+@dataclass(frozen=True)
+class _Leg:
+    """One side of a portfolio. Its weights are positive, and its gains are those of the prices."""
+
+    weights: Array
+    gains: Array
+    doubtful_moves: Array
+
+    @classmethod
+    def of(cls, weights: Array, holding: Holding) -> "_Leg":
+        entered = weights * holding.is_free
+        # A position that can't be left has already taken its whole move, so only what is added to it takes more.
+        columns = np.flatnonzero((holding.is_trap & (weights > DUST)).any(axis=0))
+        wanted, is_free = (weights * (holding.is_free | holding.is_trap))[:, columns], holding.is_free[:, columns]
+        stuck = np.zeros(len(columns))
+        for day in range(len(weights) if len(columns) else 0):
+            stuck = np.where(is_free[day], 0, stuck)
+            entered[day, columns] = (wanted[day] - stuck).clip(0)
+            stuck = np.maximum(stuck, wanted[day])
+        return cls(weights, entered * holding.returns, (entered > DUST) * holding.doubtful_moves)

@@ -1,79 +1,115 @@
 """Keeping score: of a backtest, of the published forecasts, and what the two allow us to say."""
 
-from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from storage.backtests import DETAILS, pool_backtests, save_backtest
+from storage.backtests import BacktestStore, StoredBacktest
 from storage.cache import Outputs, StageCache
 from storage.forecasts import ForecastStore
-from storage.schemas.common import notes_table
-from storage.schemas.evaluation import DAY_SCORES
+from storage.notes import note_rows, read_notes
+from storage.schemas.common import DAY, notes_table
+from storage.schemas.evaluation import DAY_SCORES, LIVE_NIGHTS
 from storage.tables import Ref, Refs
 from tasks.evaluate.ablation import compare_runs
-from tasks.evaluate.backtest import score_backtest
+from tasks.evaluate.backtests import Data, pool_backtests
 from tasks.evaluate.bins import merge_bins
-from tasks.evaluate.drift import drift_warnings
+from tasks.evaluate.cautions import drift_warnings, survivorship, text_hindsight
+from tasks.evaluate.live import LiveRecord, method_warnings, outcome_warnings, update_outcomes
 from tasks.evaluate.metrics import summarise, with_daily_figures
-from tasks.evaluate.record import LiveRecord
+from tasks.evaluate.scoring import score_backtest
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.verdict import reach_verdict
+from tasks.evaluate.verdict import Evidence, reach_verdict
+from tasks.grid import distinct_days
+from tasks.messages import in_words
 from tasks.stage import stage
 
 
 @stage("evaluate")
 def evaluate(forecasts: list[Ref], panel: Ref, settings: EvaluateSettings) -> Outputs:
     """Score a backtest's periods against what happened, for every model, horizon, year and month."""
-    days, bins, recent = score_backtest(forecasts, panel, settings.portfolio_share)
-    return {**summarise(days, settings.cost_bps), "bins": merge_bins(bins), "recent": recent}
+    scored = score_backtest(forecasts, panel, settings.portfolio_share)
+    return scored | summarise(scored["days"], settings.cost_bps)
+
+
+@stage("keep backtest", is_volatile=True)
+def keep_backtest(
+    scored: Refs, store: BacktestStore, method: str, data: Data, bars: Ref, text_model: str, settings: EvaluateSettings
+) -> Outputs:
+    """Leave a backtest's scores where later nights will find them, with what it was run on and what may flatter it."""
+    tables = {name: scored[name].arrow() for name in ("days", "bins", "recent", "scores", "realised")}
+    nights = distinct_days(tables["scores"]["as_of"])
+    cautions = survivorship(bars, data.members, nights[0], nights[-1]) + text_hindsight(nights[0], text_model)
+    tables |= {"data": data.describe(nights[0], nights[-1], settings.portfolio_share), "cautions": note_rows(cautions)}
+    return {"receipt": pa.table({"path": [str(store.save(method, nights, tables).path)]})}
+
+
+@stage("past backtests")
+def recall_backtests(
+    stored: list[StoredBacktest],
+    method: str,
+    data: Data,
+    as_of: pd.Timestamp,
+    settings: EvaluateSettings,
+    own: StoredBacktest | None = None,
+) -> Outputs:
+    """The backtests that are evidence for this method and data on `as_of`, as one, scored at today's costs."""
+    pooled = pool_backtests(stored, method, data, as_of, settings.portfolio_share, own)
+    return pooled | summarise(pooled["days"], settings.cost_bps)
+
+
+@stage("keep outcomes", is_volatile=True)
+def keep_outcomes(store: ForecastStore, panel: Ref, as_of: pd.Timestamp, is_trial: bool) -> Outputs:
+    """Store the moves by which the live record is scored. Later prices may correct one, and never remove one."""
+    reconciled = update_outcomes(store, panel, as_of, is_trial)
+    return {
+        "realised": reconciled.realised,
+        "same_data": pa.table({"date": pa.array(reconciled.same_data_days, DAY)}),
+        "notes": notes_table(warnings=map(in_words, outcome_warnings(reconciled))),
+    }
 
 
 @stage("track record")
 def track_record(
-    store: ForecastStore, panel: Ref, sessions: Ref, as_of: date, settings: EvaluateSettings, cache_root: Path
+    store: ForecastStore, outcomes: Refs, sessions: Ref, settings: EvaluateSettings, cache_root: Path
 ) -> Outputs:
     """Score the forecasts that were published before the next open, and list the nights that have none."""
-    record = LiveRecord.of(store, panel, sessions, pd.Timestamp(as_of))
-    days, bins = record.score(StageCache(cache_root), settings.portfolio_share)
-    tables = summarise(days, settings.cost_bps)
-    drift = drift_warnings(with_daily_figures(tables["days"], settings.cost_bps))
-    notes = notes_table(warnings=drift + record.settings_warnings())
-    return {**tables, "bins": merge_bins(bins), "recent": record.recent(), "missed": record.missed(), "notes": notes}
-
-
-@stage("keep backtest", is_volatile=True)
-def keep_backtest(scores: Refs, folder: Path, settings_hash: str) -> Outputs:
-    """Leave a backtest's scores where later nights with the same settings will find them."""
-    days = scores["days"].arrow()
-    save_backtest(folder, settings_hash, days, {name: scores[name].arrow() for name in DETAILS})
-    return {"days": days}
-
-
-@stage("past backtests", is_volatile=True)
-def recall_backtests(folder: Path, settings_hash: str, as_of: date, settings: EvaluateSettings) -> Outputs:
-    """All backtests with these settings that saw nothing after `as_of`, as one."""
-    pooled = pool_backtests(folder, settings_hash, pd.Timestamp(as_of))
-    return pooled | summarise(pooled["days"], settings.cost_bps)
+    record = LiveRecord.of(store, outcomes["realised"], sessions)
+    scored = record.score(StageCache(cache_root), settings.portfolio_share)
+    tables, nights = summarise(scored["days"], settings.cost_bps), scored["nights"]
+    is_same_data = pc.is_in(nights["date"], outcomes["same_data"].arrow()["date"])
+    warnings = drift_warnings(with_daily_figures(tables["days"], settings.cost_bps)) + method_warnings(nights)
+    return tables | {
+        "bins": merge_bins(scored["bins"]),
+        "nights": pa.table([nights["date"], nights["method"], is_same_data], schema=LIVE_NIGHTS),
+        "recent": record.recent(),
+        "missed": record.missed(),
+        "notes": pa.concat_tables([outcomes["notes"].arrow(), notes_table(warnings=map(in_words, warnings))]),
+    }
 
 
 @stage("verdict")
 def judge(
-    live: Ref | None,
-    backtest: Ref | None,
-    members: Ref,
-    text_model: str,
-    command: str,
-    as_of: date,
-    settings: EvaluateSettings,
+    live: Refs, backtests: Refs, method: str, command: str, as_of: pd.Timestamp, settings: EvaluateSettings
 ) -> Outputs:
-    """Say in plain words whether there is skill, from the day scores of the live record or else of a backtest.
+    """Find whether there is skill, from the live record, if the run has one, or else from the past backtests.
 
-    `text_model` is empty if no text was used, and `command` is the backtest to run if there is no evidence yet.
+    `command` is the backtest to run if there is no evidence yet.
     """
-    live_days, backtest_days = _read_days(live, settings), _read_days(backtest, settings)
-    listings, day = members.read(["date"])["date"], pd.Timestamp(as_of)
-    return {"verdict": reach_verdict(live_days, backtest_days, listings, text_model, command, day, settings.cost_bps)}
+    live_days = _read_days(live.get("days"), settings)
+    own = live["nights"].read().query("method == @method and is_same_data")["date"] if live else []
+    tries = backtests["tries"].read().sum()
+    evidence = Evidence(
+        live_days,
+        live_days[live_days["date"].isin(own)],
+        _read_days(backtests["days"], settings),
+        read_notes(backtests["cautions"].arrow()),
+        int(tries["settings"]),
+        int(tries["spans"]),
+    )
+    return {"verdict": reach_verdict(evidence, command, as_of, settings.cost_bps)}
 
 
 @stage("ablation")

@@ -4,6 +4,7 @@ import pandas as pd
 
 from storage.tables import Ref, Refs
 from tasks.calendar.sessions import sessions_after
+from tasks.messages import VerdictText
 from tasks.report.clusters import describe_clusters
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
@@ -17,7 +18,6 @@ from tasks.report.headlines import describe_headlines
 from tasks.report.packing import Json, iso_days
 from tasks.report.quality import group_findings
 from tasks.report.subject import Subject
-from tasks.report.verdict import Verdict
 
 # The browser counts the closes that have passed. Beyond these, it gives the age in days.
 CLOSES_AHEAD = 60
@@ -26,7 +26,7 @@ CLOSES_AHEAD = 60
 def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs]) -> Json:
     day, horizons = subject.day, subject.horizons
     rows, notes = read_forecasts(tables["forecasts"], day), tables["notes"].read()
-    verdict = Verdict.of(tables["verdict"].read())
+    verdict = VerdictText.of(tables["verdict"].arrow())
     tickers = pd.Index(rows["ticker"].unique())
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}

@@ -5,9 +5,8 @@ import json
 import pandas as pd
 
 from storage.schemas.evaluation import WHOLE_SPAN
-from storage.schemas.forecasts import BASELINES, ENSEMBLE
+from storage.schemas.forecasts import BASELINES, ENSEMBLE, reading_order, role_of
 from storage.tables import Ref, Refs
-from tasks.evaluate.roles import reading_order, role_of
 from tasks.report.packing import Json, iso_days, numbers, spaced
 
 POINTS = 260

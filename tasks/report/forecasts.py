@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Ref
-from tasks.evaluate.truth import Truth
+from tasks.evaluate.outcomes import read_realised
 from tasks.grid import Grid
 from tasks.report.packing import Json, iso_days, numbers, pack_series
 
@@ -50,12 +50,12 @@ def describe_forecasts(rows: pd.DataFrame, tickers: pd.Index, horizon: int) -> J
 
 def describe_prices(panel: Ref, tickers: pd.Index, as_of: pd.Timestamp) -> Json:
     """Adjusted log prices, relative to the last, from the returns that were settled by `as_of`."""
-    truth = Truth.of(panel, as_of - PRICE_SEARCH, as_of)
-    returns = truth.settled_returns[-PRICE_SESSIONS:]
+    grid = Grid.of(read_realised(panel, as_of - PRICE_SEARCH, as_of))
+    returns = grid.values("settled_return")[-PRICE_SESSIONS:]
     levels = np.nancumsum(returns, axis=0)
     levels = np.where(np.isnan(returns), np.nan, levels - levels[-1])
     levels[-1] = 0
-    return {"days": iso_days(truth.dates[-PRICE_SESSIONS:]), "levels": pack_series(levels, truth.tickers, tickers)}
+    return {"days": iso_days(grid.dates[-PRICE_SESSIONS:]), "levels": pack_series(levels, grid.tickers, tickers)}
 
 
 def describe_earlier(recent: Ref | None, tickers: pd.Index, horizons: list[int]) -> Json:

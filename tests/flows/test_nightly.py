@@ -129,3 +129,35 @@ def test_a_listing_file_narrows_and_names_the_users_own_prices(tmp_path):
     assert "Rise Two" in run.files["Report"].read_text("utf-8")
     with pytest.raises(SettingsError, match=r"universe\.members: .*gone\.csv is not a file"):
         desk.night(f"universe.members={tmp_path / 'gone.csv'}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("most are missing", "9 tickers that were trading have no bar for 2024-03-28"),
+        ("unfinished", r"The bars of 2024-03-28 have \d% of the usual volume"),
+        ("not closed", "The session of 2024-03-28 has not closed"),
+    ],
+)
+def test_a_last_day_that_is_not_whole_is_refused(desk, fault, message):
+    bars, news = small_market()
+    is_last, options = bars["date"] == "2024-03-28", {}
+    if fault == "most are missing":
+        bars = bars[~is_last | bars["ticker"].isin(["DIP01", "DIP02", "DIP03", "MOON"])]
+    elif fault == "unfinished":
+        bars.loc[is_last, "volume"] *= 0.04
+    else:
+        options = {"as_of": "2024-03-28", "now": pd.Timestamp("2024-03-28 19:00Z").to_pydatetime()}
+    with pytest.raises(DataError, match=f"{message}.*--as-of 2024-03-27"):
+        desk.put(bars, news).night(**options)
+    assert not (desk.folder / "forecasts").exists()
+
+
+def test_a_half_day_and_recorded_halts_are_a_whole_day(desk):
+    bars, news = small_market()
+    is_last = bars["date"] == "2024-03-28"
+    bars.loc[is_last, "volume"] *= 0.35
+    is_halted = is_last & bars["ticker"].str.contains("DIP|FALL")
+    bars.loc[is_halted, ["open", "high", "low", "volume"]] = 0
+    bars.loc[is_halted, "close"] = bars.groupby("ticker")["close"].shift()
+    assert rows_of(desk.put(bars, news).night())["ticker"].nunique() == 7

@@ -1,12 +1,14 @@
 import io
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
 from flows.scorecard import ablation_table, forecast_table, metrics_table, verdict_panel
-from storage.schemas.evaluation import METRICS
+from storage.notes import note, warning
+from storage.schemas.evaluation import METRICS, VERDICT
 from tests.tasks.evaluate.markets import forecasts_of
 
 
@@ -55,7 +57,8 @@ def test_long_names_give_way_to_the_figures_at_80_columns(horizons):
 
 def test_outside_text_is_never_markup_or_a_terminal_command():
     text = shown(forecast_table(night({"[/b]": 0.01}, [1]), {"[/b]": "[red]\x1b[2J\u202e:cat:"}, 5))
-    verdict = pd.DataFrame({"text": ["model [/x]\x9b1m"], "is_warning": True, "has_skill": None})
+    row = warning("text", text="model [/x]\x9b1m").row() | {"basis": "none", "topic": "warning"}
+    verdict = pa.Table.from_pylist([note("no intervals").row() | {"basis": "none", "topic": "basis"}, row], VERDICT)
     text += shown(verdict_panel(verdict))
     assert all(literal in text for literal in ("[/b]", "[red] [2J :cat:", "Warning: model [/x] 1m"))
 

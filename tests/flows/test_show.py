@@ -12,11 +12,9 @@ from flows.show import show
 from storage.errors import DataError
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.market import MEMBERS
-from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import judge
 from tasks.publish.task import keep_record
-from tests.tasks.evaluate.markets import forecasts_of, noisy_view
-from tests.tasks.evaluate.test_record import Pipeline
+from tests.tasks.evaluate.markets import forecasts_of, judge_on, noisy_view
+from tests.tasks.evaluate.test_live import Pipeline
 
 
 def shown(folder, tickers=(), now="2023-01-14T12:00Z"):
@@ -33,8 +31,7 @@ def folder(tmp_path, cache, as_ref, sessions_of):
     record = live.record(8)
     members = as_ref(pd.DataFrame({"date": [pd.Timestamp(1900, 1, 1)], "ticker": "T03", "name": "Third"}), MEMBERS)
     skipped = as_ref(pd.DataFrame({"ticker": ["NEW"], "reason": "only 5 bars"}), SKIPPED)
-    inputs = record["days"], None, members, "", "afterbell backtest us", live.returns.index[8], EvaluateSettings()
-    verdict = judge.execute(cache, *inputs)[0]["verdict"]
+    verdict = judge_on(cache, live=record)
     keep_record.execute(cache, live.store.folder, record, verdict, skipped, members, live.sessions)
     shutil.rmtree(cache.root)
     return live.store.folder
@@ -60,6 +57,13 @@ def test_named_tickers_show_their_outcomes_or_why_they_have_no_forecast(folder):
     assert "NEW has no forecast: only 5 bars." in text
     with pytest.raises(DataError, match="XYZ has no forecast: it is not in the universe"):
         shown(folder, ["XYZ"])
+
+
+def test_corrected_outcomes_are_listed(folder, cache, as_ref, sessions_of):
+    live = Pipeline(folder, cache, as_ref, sessions_of())
+    old, live.returns.iloc[7, 3] = live.returns.iloc[7, 3], 0.0525
+    live.record(8)
+    assert f"T03 2023-01-12 2023-01-13 +5.25% {old:+.2%}" in shown(folder)
 
 
 def test_forecasts_show_even_if_the_run_stopped_after_publishing(folder):

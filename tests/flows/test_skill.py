@@ -32,7 +32,7 @@ def rank_ic(rows):
 
 
 def has_skill(run):
-    return run.results["verdict"].read().set_index("topic").loc["close to close", "has_skill"]
+    return run.results["verdict"].read().query("topic == 'close to close'")["has_skill"].iloc[0]
 
 
 def test_random_walks_show_no_skill_and_the_right_coverage(tmp_path):
@@ -97,15 +97,3 @@ def test_market_wide_text_that_foretells_the_market_moves_the_expected_return(de
     news = pd.DataFrame({"published": DAYS + pd.Timedelta(hours=11), "headline": lines})
     rows = outcomes(desk.put(bars, news).backtest(START, desk.news, *TRAINING, fit_once=True), bars)
     assert rows["expected_return"].corr(rows["realized"]) > 0.25
-
-
-def test_a_night_rests_on_a_backtest_with_the_same_settings_and_no_other(desk):
-    desk.put(*small_market())
-
-    def basis(*overrides, as_of=""):
-        return desk.night(*overrides, as_of=as_of).results["verdict"].read()
-
-    assert "afterbell backtest us --start 2023-" in basis()["text"].str.cat()
-    desk.backtest("2023-10-02", fit_once=True)
-    assert set(basis()["basis"]) == {"backtest"}
-    assert set(basis("seed=1")["basis"]) == set(basis(as_of="2024-01-10")["basis"]) == {"none"}

@@ -23,7 +23,7 @@ def test_a_key_follows_the_libraries_that_compute_its_stage(monkeypatch, upgrade
         "import os, mine.helper as helper",
         "from . import helper",
         "from .helper import SIZE",
-        "def late():\n    try:\n        from mine import (  # why (not)\n            helper,\n        )\n    finally: ...",
+        "def late():\n  try:\n    from mine import (  # why (not)\n      helper,\n    )\n  finally: ...",
         "import sibling",
     ],
 )

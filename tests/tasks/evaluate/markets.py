@@ -5,8 +5,13 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from storage.schemas.common import NOTE_FIELDS
+from storage.schemas.evaluation import DAY_SCORES, LIVE_NIGHTS, OTHER_TRIES
 from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
+from storage.tables import conform
+from tasks.evaluate.settings import EvaluateSettings
+from tasks.evaluate.task import judge
 
 SIGMA = 0.02
 
@@ -60,3 +65,15 @@ def noisy_view(returns, strength, horizon=1, seed=99):
     """A forecast that sees the future through noise, with correlation of about `strength`."""
     noise = np.random.default_rng(seed).normal(size=returns.shape) * SIGMA * horizon**0.5
     return strength * (strength * future(returns, horizon).fillna(0) + (1 - strength**2) ** 0.5 * noise)
+
+
+def judge_on(cache, backtest=None, live=None, command="afterbell backtest us", own_from="2000", **options):
+    """The verdict on the outputs of evaluate or track record. Live nights before `own_from` had another method."""
+    options = {"as_of": pd.Timestamp("2024-01-02"), "settings": EvaluateSettings()} | options
+    blank = {"days": DAY_SCORES, "cautions": NOTE_FIELDS, "tries": OTHER_TRIES}
+    backtests = cache.put("input", None, {name: schema.empty_table() for name, schema in blank.items()})[0]
+    if live:
+        nights = live["days"].read(["date"]).drop_duplicates().assign(is_same_data=True)
+        nights["method"] = np.where(nights["date"] >= own_from, "abc", "old")
+        live = {"days": live["days"]} | cache.put("input", None, {"nights": conform(nights, LIVE_NIGHTS)})[0]
+    return judge.execute(cache, live or {}, backtests | (backtest or {}), "abc", command, **options)[0]["verdict"]

@@ -65,7 +65,7 @@ def test_a_figure_that_does_not_apply_is_null(evaluated):
     assert zero["r2_vs_zero"] == 0
     assert zero[["rank_ic", "direction_accuracy", "pinball", "qlike", "brier", "long_short_drawdown"]].isna().all()
     assert reversal[["r2_vs_zero", "price_rmse", "coverage_80"]].isna().all()
-    assert reversal[["rank_ic", "long_short_net"]].notna().all()
+    assert reversal[["rank_ic", "long_short_turnover"]].notna().all()
 
 
 def test_a_baseline_is_scored_on_the_ensembles_rows_only(evaluated):

@@ -77,5 +77,64 @@ def test_without_opens_the_trade_waits_for_the_next_close(evaluated):
 
 
 def test_tied_scores_pick_nothing(evaluated):
-    found = evaluated(panel_of(random_returns(10, 10)), forecasts_of(flat(5)))["metrics"].read().iloc[0]
+    found = evaluated(panel_of(random_returns(65, 10)), forecasts_of(flat(60)))["metrics"].read().iloc[0]
     assert found[["rank_ic", "long_short_gross", "long_short_turnover", "long_only_gross"]].tolist() == [0] * 4
+
+
+def with_doubt(returns, moves, overnight=1):
+    """`moves` maps (session, ticker) to a ratio of prices that cleaning could not believe."""
+    for cell, ratio in moves.items():
+        returns.iloc[cell] = np.log(ratio)
+    panel = panel_of(returns, overnight)
+    is_doubtful = panel["settled_return"] != 0
+    return panel.assign(
+        doubtful_return=panel["settled_return"].where(is_doubtful),
+        settled_return=panel["settled_return"].mask(is_doubtful),
+    )
+
+
+@pytest.mark.parametrize("overnight", [0, 1])
+@pytest.mark.parametrize(
+    ("ticker", "ratio", "long_only", "long_short"),
+    [(9, 0.2, -0.8, -0.8), (9, 3, 0, 0), (0, 1.5, 0, -0.5), (0, 0.2, 0, 0)],
+)
+def test_a_doubtful_loss_counts_and_a_doubtful_gain_does_not(
+    evaluated, ticker, ratio, long_only, long_short, overnight
+):
+    panel = with_doubt(flat(), {(3, ticker): ratio, (4, 5): 0.01}, overnight)
+    days = evaluated(panel, forecasts_of(favouring(7)))["days"].read()
+    figures = days[["long_only_gross", "long_short_gross", "market_return", "doubtful_moves"]].sum()
+    assert figures.tolist() == pytest.approx([long_only, long_short, 0, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("last_bar", [4, 9])
+def test_a_fall_on_a_tickers_last_bar_counts_though_nothing_settles_it(evaluated, last_bar):
+    panel = with_doubt(flat(), {(last_bar, 9): 0.4})
+    panel = panel[(panel["ticker"] != "T09") | (panel["date"] <= flat().index[last_bar])]
+    panel.loc[panel["doubtful_return"].notna(), "known_on"] = pd.NaT
+    found = evaluated(panel, forecasts_of(favouring(last_bar)), cost_bps=0)["metrics"].read().iloc[0]
+    assert found["long_only_drawdown"] == pytest.approx(0.6)
+
+
+def test_a_pick_that_crashes_on_the_day_it_is_bought_is_not_dodged(evaluated):
+    days = evaluated(with_doubt(flat(), {(1, 9): 0.2}, overnight=0), forecasts_of(favouring(1)))["days"].read()
+    assert days["long_only_gross"].tolist() == pytest.approx([-0.8])
+
+
+@pytest.mark.parametrize(("first_night", "kept"), [(0, 0.7**3), (1, 0.7**2), (2, 0.7)])
+def test_a_stock_locked_at_its_lower_limit_can_be_bought_and_not_sold(evaluated, first_night, kept):
+    returns = flat()
+    returns.iloc[2:5, 9] = np.log(0.7)
+    panel = panel_of(returns, overnight=1)
+    panel.loc[panel["settled_return"] < 0, ["log_high", "log_low"]] = 0
+    days = evaluated(panel, forecasts_of(favouring(7)[first_night:]))["days"].read()
+    assert days["long_only_gross"].sum() == pytest.approx(kept - 1)
+
+
+@pytest.mark.parametrize(("sessions", "is_annual"), [(4, False), (59, False), (60, True)])
+def test_nothing_is_annualised_under_60_sessions(evaluated, sessions, is_annual):
+    returns = random_returns(70, 10)
+    metrics = evaluated(panel_of(returns), forecasts_of(favouring(sessions)))["metrics"].read()
+    annual = metrics.filter(regex="_gross|_net|_excess|_sharpe|market_return").notna()
+    assert annual.shape[1] == 8 and set(annual.iloc[0]) == {is_annual}
+    assert not annual[metrics["unit"] == "month"].any().any()

@@ -1,28 +1,26 @@
-from datetime import date
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from storage.schemas.market import MEMBERS
-from tasks.evaluate.cautions import backtest_cautions
+from storage.schemas.evaluation import OTHER_TRIES
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import ablate, judge, keep_backtest, recall_backtests
+from tasks.evaluate.task import ablate
+from tasks.messages import VerdictText
 from tasks.significance import critical_t, t_statistic
-from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import forecasts_of, future, judge_on, noisy_view, panel_of, random_returns
 
 COMMAND = "afterbell backtest us --start 2022-01-01"
 DEFAULTS = EvaluateSettings()
 
 
 @pytest.fixture
-def verdict_on(cache, as_ref):
-    members = as_ref(pd.DataFrame({"date": [pd.Timestamp("2020-01-01")], "ticker": "T00", "name": ""}), MEMBERS)
-
-    def run(backtest=None, live=None, settings=DEFAULTS):
-        days = (outputs and outputs["days"] for outputs in (live, backtest))
-        refs, _ = judge.execute(cache, *days, members, "", COMMAND, date(2024, 1, 2), settings)
-        return refs["verdict"].read().groupby("topic").agg({"basis": "first", "text": " ".join, "has_skill": "first"})
+def verdict_on(cache):
+    def run(backtest=None, live=None, **options):
+        text = VerdictText.of(judge_on(cache, backtest, live, COMMAND, **options).arrow())
+        grounds, *paragraphs = text.paragraphs()
+        rows = {claim.topic: (words, claim.has_skill) for claim, words in zip(text.claims, paragraphs, strict=False)}
+        rows |= {"basis": (grounds, None)} | ({"warning": (" ".join(text.warnings), None)} if text.warnings else {})
+        return pd.DataFrame(rows.values(), rows.keys(), ["text", "has_skill"]).assign(basis=text.basis)
 
     return run
 
@@ -104,12 +102,31 @@ def test_the_basis_is_the_live_record_from_60_sessions_then_a_backtest_then_noth
         assert untested.loc["basis", "text"].endswith(COMMAND)
 
 
-def test_a_later_night_rests_on_a_kept_backtest_and_an_earlier_one_does_not(backtest, verdict_on, cache, tmp_path):
-    keep_backtest.execute(cache, backtest(0.3), tmp_path, "abc")
-    for night, basis in {date(2023, 7, 3): "backtest", date(2023, 6, 30): "none"}.items():
-        assert (
-            verdict_on(recall_backtests.execute(cache, tmp_path, "abc", night, DEFAULTS)[0])["basis"].iloc[0] == basis
-        )
+def test_a_live_record_of_another_method_can_show_no_skill_but_never_skill(backtest, verdict_on):
+    good, bad = backtest(0.3), backtest(0.001)
+    assert verdict_on(live=good).loc["close to close", "has_skill"]
+    assert verdict_on(live=good, own_from="2023-06-01")["basis"].iloc[0] == "none"
+    assert verdict_on(good, live=bad, own_from="2023-06-01")["basis"].iloc[0] == "live"
+    assert "from 2023-03-01" in verdict_on(live=good, own_from="2023-03-01").loc["basis", "text"]
+
+
+def test_the_bar_rises_with_the_number_of_other_settings_tried(backtest, verdict_on, as_ref):
+    outputs = backtest(0.08)
+    assert 3.2 < outputs["metrics"].read()["rank_ic_t"].iloc[0] < 4.1
+    assert verdict_on(outputs).loc["close to close", "has_skill"]
+    verdict = verdict_on(outputs | {"tries": as_ref(pd.DataFrame({"settings": [40], "spans": 0}), OTHER_TRIES)})
+    assert not verdict.loc["close to close", "has_skill"]
+    assert "40 other settings tried on this span" in verdict.loc["basis", "text"]
+
+
+def test_the_verdict_counts_the_doubtful_moves_in_held_positions(evaluated, verdict_on):
+    returns = random_returns(70, 10)
+    panel = panel_of(returns)
+    panel.loc[
+        panel["date"].isin(returns.index[[20, 40]]) & panel["ticker"].isin(["T05", "T09"]), "doubtful_return"
+    ] = -0.5
+    verdict = verdict_on(evaluated(panel, forecasts_of(returns * 0 + np.arange(10))))
+    assert "Held positions had 2 doubtful moves" in verdict.loc["after costs", "text"]
 
 
 def test_the_verdict_owns_up_to_narrow_intervals_a_better_baseline_and_lost_tickers(evaluated, verdict_on):
@@ -122,23 +139,8 @@ def test_the_verdict_owns_up_to_narrow_intervals_a_better_baseline_and_lost_tick
     assert "only 99 sessions" in text["warning"]
 
 
-@pytest.mark.parametrize(
-    ("listed", "text_model", "today", "caution"),
-    [
-        ("2019-01-01", "", "2021-01-04", None),
-        ("2019-01-01", "cbow", "2021-01-04", None),
-        ("2019-01-01", "google-bert/bert-base-uncased", "2021-01-04", None),
-        ("1900-01-01", "", "2021-01-04", "Survivorship: the tickers are those you supplied"),
-        ("2020-06-01", "", "2021-01-04", "Survivorship: sessions before 2020-06-01"),
-        ("2019-01-01", "snunlp/KR-FinBert-SC", "2021-01-04", "(2022) may be newer"),
-        ("2019-01-01", "models/mine", "2021-01-04", "is not known"),
-        ("2019-01-01", "", "2023-01-04", "over a year ago"),
-    ],
-)
-def test_cautions_about_a_backtest_of_2019_and_2020(listed, text_model, today, caution):
-    nights, listings = pd.Series(pd.bdate_range("2019-01-01", "2020-12-31")), pd.Series([pd.Timestamp(listed)])
-    cautions = backtest_cautions(nights, listings, text_model, pd.Timestamp(today))
-    assert [caution in text for text in cautions] == ([True] if caution else [])
+def test_an_old_backtest_is_warned_of(backtest, verdict_on):
+    assert "over a year ago" in verdict_on(backtest(0.3), as_of=pd.Timestamp("2024-08-01")).loc["warning", "text"]
 
 
 def test_ablation_tells_what_adds_what_costs_and_what_does_nothing(backtest, cache):

@@ -19,10 +19,10 @@ from storage.schemas.forecasts import FORECASTS, SKIPPED
 from storage.schemas.market import MEMBERS, PANEL, QUALITY
 from storage.schemas.text import HEADLINES
 from storage.tables import conform
-from tasks.evaluate.task import evaluate, judge
+from tasks.evaluate.task import evaluate
 from tasks.outliers.task import find_outliers
 from tests.flows.inline import InlineRunner
-from tests.tasks.evaluate.markets import forecasts_of, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import forecasts_of, judge_on, noisy_view, panel_of, random_returns
 
 AS_OF = pd.Timestamp("2024-03-08")  # a Friday
 HORIZONS = [1, 5]
@@ -73,9 +73,8 @@ class Finished:
         return self.judged()
 
     def judged(self):
-        run, days = self.run, (self.live.get("days"), self.backtest.get("days"))
-        command = "afterbell backtest toy --start 2023-12-01"
-        run.results |= run.runner.run(judge, *days, self.inputs.members, "", command, AS_OF, run.config.evaluate)
+        command, cache = "afterbell backtest toy --start 2023-12-01", self.run.runner.cache
+        self.run.results["verdict"] = judge_on(cache, self.backtest, self.live, command, as_of=AS_OF)
         return self
 
     def report(self):

@@ -1,0 +1,55 @@
+"""What a stage has to tell the user, as fields. tasks/messages.py puts each kind into words."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, Self
+
+import pyarrow as pa
+
+from storage.schemas.common import NOTE_FIELDS
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    # Names, numbers and days. A day reads back as YYYY-MM-DD, and NaN as None.
+    figures: Mapping[str, Any]
+    is_warning: bool = False
+    # The first session on which it could have been said. None is any.
+    known_on: datetime | None = None
+
+    def row(self) -> dict[str, Any]:
+        figures = json.dumps({name: _plain(value) for name, value in self.figures.items()}, ensure_ascii=False)
+        return vars(self) | {"figures": figures}
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        return cls(row["kind"], json.loads(row["figures"]), row["is_warning"], row["known_on"])
+
+
+def note(kind: str, /, known_on: datetime | None = None, **figures: Any) -> Note:
+    return Note(kind, figures, False, known_on)
+
+
+def warning(kind: str, /, known_on: datetime | None = None, **figures: Any) -> Note:
+    return Note(kind, figures, True, known_on)
+
+
+def note_rows(notes: Iterable[Note]) -> pa.Table:
+    return pa.Table.from_pylist([found.row() for found in notes], NOTE_FIELDS)
+
+
+def read_notes(table: pa.Table) -> list[Note]:
+    return [Note.from_row(row) for row in table.to_pylist()]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return f"{value:%Y-%m-%d}"
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,194 @@
+"""Puts notes and verdicts into words, for the terminal, the Prefect UI and the report alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any
+
+import pyarrow as pa
+
+from storage.notes import Note
+from tasks.wording import name_some
+
+# A break-even cost under this would be shown as 0 bps.
+MIN_BREAK_EVEN_BPS = 0.5
+FLATTERED = "Companies that failed or left may be missing, which flatters a backtest."
+HINDSIGHT = "it may have read how this news turned out, which flatters a backtest."
+DRIFT = "Skill has drifted at horizon {horizon}: {metric} was {now:.3f} over the last {sessions} live sessions, and "
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _miss(gap: float) -> str:
+    return "too wide" if gap > 0 else "too narrow"
+
+
+def _finding(horizons: list[int]) -> str:
+    if not horizons:
+        return "No detectable skill."
+    return f"Skill at {'horizon' if len(horizons) == 1 else 'horizons'} {' and '.join(map(str, horizons))}."
+
+
+def _other_tries(settings: int, spans: int) -> str:
+    tried = f"{_counted(settings, 'other setting')} tried on this span" if settings else ""
+    others = f"{_counted(spans, 'backtest')} of other spans" if spans else ""
+    if not (tried or others):
+        return "No other settings were tried on this span."
+    return f"It allows for {' and '.join(filter(None, [tried, others]))}."
+
+
+def _ranks(rank_ic_open: float | None, rival: str = "", **_: Any) -> str:
+    text = "Horizon {horizon}: rank IC {rank_ic:.3f} (t = {rank_ic_t:.1f})"
+    if rank_ic_open is not None:
+        text += ", {rank_ic_open:.3f} from the next open"
+    if rival:
+        text += "; the {rival} baseline did as well or better ({rival_ic:.3f})"
+    return f"{text}."
+
+
+def _calls(direction_accuracy: float | None, **_: Any) -> str:
+    if direction_accuracy is None:
+        return "Horizon {horizon}: every forecast was no change, since validation bore out no direction."
+    return (
+        "Horizon {horizon}: R² against no change {r2_vs_zero:.4f} (t = {r2_t:.1f}); direction right "
+        "{direction_accuracy:.1%} of the time, against a base rate of {direction_base_rate:.1%}."
+    )
+
+
+def _portfolios(break_even_bps: float | None, **_: Any) -> str:
+    text = "Horizon {horizon}: top minus bottom {long_short_net:+.1%} a year (t = {long_short_t:.1f}"
+    if (break_even_bps or 0) >= MIN_BREAK_EVEN_BPS:
+        text += ", break-even at {break_even_bps:.0f} bps"
+    return text + "); long only {long_only_excess:+.1%} against the average ticker (t = {long_only_t:.1f})."
+
+
+def _doubtful_moves(count: int) -> str:
+    if not count:
+        return "No move in a held position was doubtful."
+    return f"Held positions had {_counted(count, 'doubtful move')}: losses count, and gains don't."
+
+
+def _intervals(gap: float, pinball_vs_ewma: float | None, **_: Any) -> str:
+    text = "At horizon {horizon}, the 80% and 90% ranges held {coverage_80:.1%} and {coverage_90:.1%} of outcomes"
+    if gap:
+        text += f", so they are {_miss(gap)}"
+    if pinball_vs_ewma is not None:
+        text += "; pinball loss was {pinball_vs_ewma:.3f} of EWMA's"
+    return f"{text}."
+
+
+def _coverage_drift(gap: float, **_: Any) -> str:
+    return (
+        "Coverage has drifted at horizon {horizon}: the 80% intervals held {coverage:.0%} of outcomes over the last "
+        "{sessions} live sessions: " + f"{_miss(gap)}."
+    )
+
+
+# For each kind of note, a template for its figures, or a function from them to one.
+TEMPLATES: dict[str, str | Callable[..., str]] = {
+    # Words that were stored as such, or that come from outside.
+    "text": "{text}",
+    # The verdict.
+    "live basis": "Based on the live record: {sessions:,} sessions from {start} to {end}.",
+    "backtest basis": "Based on a backtest: {sessions:,} sessions from {start} to {end}.",
+    "other tries": _other_tries,
+    "live record short": "The live record takes over at {needed} sessions of this method and data, and has {sessions}.",
+    "untested": (
+        "These forecasts are not yet tested. A verdict needs {needed} scored sessions with these settings, code and "
+        "data: the live record has {live}, and the longest unbroken backtest has {backtest}."
+    ),
+    "command": "Run: {command}",
+    "finding": _finding,
+    "ranks": _ranks,
+    "calls": _calls,
+    "no portfolio": "Not measured, since a portfolio needs a ranking of {tickers} tickers or more.",
+    "costs": "Entered at the next open, paying {bps:g} bps a trade.",
+    "portfolios": _portfolios,
+    "doubtful moves": _doubtful_moves,
+    "intervals": _intervals,
+    "no intervals": "None were forecast.",
+    # Its warnings.
+    "unscored forecasts": (
+        "{share:.0%} of the forecasts can't be scored: the ticker was halted, delisted or is gone from the prices."
+    ),
+    "listed later": "Survivorship: sessions before {since} use the list of tickers of that day. " + FLATTERED,
+    "members without prices": "Survivorship: {unpriced:,} of the span's {members:,} members have no prices. "
+    + FLATTERED,
+    "only survivors": (
+        "Survivorship: since {start}, {departures:,} of {tickers:,} tickers stopped trading or left the universe, "
+        "fewer than in a whole market. " + FLATTERED
+    ),
+    "text model undated": (
+        "The release date of the text model {model} is not known. If it is newer than the span's start, {start}, "
+        + HINDSIGHT
+    ),
+    "text model newer": "The text model {model} ({year}) may be newer than the span's start, {start}: " + HINDSIGHT,
+    "short backtest": "The backtest has only {sessions} sessions: under a year may show just one kind of market.",
+    "old backtest": "The backtest ends on {end}, over a year ago: run it up to the present.",
+    "below backtest": DRIFT + "{before:.3f} in the backtest.",
+    # The live record.
+    "skill drift": DRIFT + "{before:.3f} before them.",
+    "coverage drift": _coverage_drift,
+    "method changed": (
+        "The settings or the code have changed: {others} of the last {nights} live forecasts were made with others."
+    ),
+    "outcomes kept": "The prices no longer have some scored bars of {tickers}: the live record keeps them.",
+    "prices replaced": "The prices of {tickers} are not those that were scored: the live record keeps the scored ones.",
+    "outcomes corrected": (
+        "Corrected prices changed {count:,} of the live record's scored bars, of {tickers}: afterbell show lists them."
+    ),
+}
+
+
+class _Figures(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if isinstance(value, list):
+            return name_some(value)
+        return "n/a" if value is None else format(value, format_spec)
+
+
+def in_words(note: Note) -> str:
+    figures, template = Note.from_row(note.row()).figures, TEMPLATES[note.kind]
+    return _Figures().vformat(template if isinstance(template, str) else template(**figures), (), figures)
+
+
+@dataclass(frozen=True)
+class ClaimText:
+    topic: str
+    # If it is about skill, the first sentence is the finding.
+    has_skill: bool | None
+    sentences: list[str]
+
+    @property
+    def opening(self) -> str:
+        return f"{self.topic.capitalize()}: {self.sentences[0][:1].lower()}{self.sentences[0][1:]}"
+
+
+@dataclass(frozen=True)
+class VerdictText:
+    basis: str
+    grounds: list[str]
+    # The backtest that would give a verdict, if there is none yet.
+    command: Note | None
+    claims: list[ClaimText]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, verdict: pa.Table) -> "VerdictText":
+        rows, command = verdict.to_pylist(), None
+        topics: dict[str, ClaimText] = {topic: ClaimText(topic, None, []) for topic in ("basis", "warning")}
+        for row in rows:
+            if row["kind"] == "command":
+                command = Note.from_row(row)
+            else:
+                claim = topics.setdefault(row["topic"], ClaimText(row["topic"], row["has_skill"], []))
+                claim.sentences.append(in_words(Note.from_row(row)))
+        grounds, warnings, *claims = topics.values()
+        return cls(rows[0]["basis"], grounds.sentences, command, claims, warnings.sentences)
+
+    def paragraphs(self) -> list[str]:
+        grounds = [*self.grounds, *([in_words(self.command)] if self.command else [])]
+        claims = ([claim.opening, *claim.sentences[1:]] for claim in self.claims)
+        return [*map(" ".join, (grounds, *claims)), *(f"Warning: {text}" for text in self.warnings)]
