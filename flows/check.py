@@ -21,6 +21,7 @@ from tasks.wording import name_some
 
 LAYOUT_KEYS = ["shape", "columns", "date_order", "decimal_mark", "is_newest_first"]
 DETAILS_SHOWN = 3
+UNUSED_SHOWN = 50
 
 
 def check_files(path: Path, config: Config, output: Path | None, quality_output: Path | None, console: Console) -> None:
@@ -57,6 +58,8 @@ def _print_layouts(layouts: pd.DataFrame, console: Console) -> None:
             f"{shape}, {'newest' if is_newest_first else 'oldest'} first; dates {order}; decimal mark {mark}",
             columns,
         ]
+        if unused := group["unused"].explode().dropna().unique().tolist():
+            lines.append(f"not used: {name_some(unused, UNUSED_SHOWN)}")
         console.print(
             plain(name_some(group["file"].tolist(), 3), "bold"), *(plain(f"  {line}") for line in lines), sep="\n"
         )

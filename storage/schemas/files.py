@@ -11,6 +11,7 @@ LAYOUTS = pa.schema(
         ("shape", pa.string()),  # "one ticker", "long" or "wide"
         ("header_row", pa.int32()),
         ("columns", pa.string()),  # such as "date=Date, close=Price"
+        ("unused", pa.list_(pa.string())),  # the headers of the other columns
         ("date_order", pa.string()),  # "ymd", "dmy" or "mdy"
         ("decimal_mark", pa.string()),
         ("is_newest_first", pa.bool_()),

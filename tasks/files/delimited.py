@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from storage.errors import DataError
-from tasks.files.limits import MAX_FILE_BYTES
+from tasks.files import limits
 from tasks.files.sheet import Body, Row, excerpt, pad
 
 # A tie goes to the earlier one, since commas also stand inside numbers and text.
@@ -23,7 +23,7 @@ QUOTED = rb'"[^"]*"'
 ENCODING_ADVICE = "save it as UTF-8, or name its encoding in files.encodings (cp949 is Korean, cp932 Japanese)"
 
 # A news file may carry whole articles beside its headlines.
-csv.field_size_limit(MAX_FILE_BYTES)
+csv.field_size_limit(limits.MAX_FILE_BYTES)
 
 
 def to_utf8(content: bytes, encodings: Sequence[str]) -> bytes:
@@ -44,21 +44,27 @@ def to_utf8(content: bytes, encodings: Sequence[str]) -> bytes:
 class DelimitedSheet:
     name = ""
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+    def __init__(self, content: bytes, size: int) -> None:
+        self.content, self.size = content, size
         if re.match(rb"\s*<(!doctype|html|table|\?xml|meta|head)", self.content, re.I):
             raise DataError("it is a web page, not a table: open it in a spreadsheet and save it as CSV or xlsx.")
         sample = re.sub(QUOTED, b'"', self.content[:SAMPLE_BYTES])
         self.separator = _find_separator(sample)
         mark = self.separator.encode()
+        if len(content) > size:
+            limits.check_unpacked(content.count(mark) * limits.CELL_BYTES, size, limits.MAX_TABLE_BYTES)
         if mark + b' "' in sample:
             # Arrow honours a quote only at the very start of a cell.
             self.content = re.sub(b'(%b)|(%b) +(?=")' % (QUOTED, re.escape(mark)), rb"\1\2", self.content)
 
     def rows(self) -> Iterator[Row]:
-        return ([cell.strip() for cell in row] for row in self._reader())
+        for row in self._reader():
+            limits.check_table(1, len(row), self.size)
+            yield [cell.strip() for cell in row]
 
     def body(self, start: int, width: int) -> Body:
+        lines = self.content.count(b"\n") or self.content.count(b"\r")
+        limits.check_table(lines, width, self.size)
         reader = self._reader()
         for _ in islice(reader, start):
             pass
@@ -66,7 +72,9 @@ class DelimitedSheet:
         if next(reader, None) is None:
             return Body([pa.array([], pa.string())] * width, start)
         columns, uneven = self._parse(lines_above, width)
-        if b'"' in self.content and lines_above + len(columns[0]) + len(uneven) < len(self.content.splitlines()):
+        if b'"' in self.content and lines_above + len(columns[0]) + len(uneven) < lines + (
+            self.content[-1:] not in b"\r\n"
+        ):
             self._check_quotes()
         return self._with_uneven_rows(columns, uneven, start) if uneven else Body(columns, start)
 
@@ -77,25 +85,30 @@ class DelimitedSheet:
     def _parse(self, lines_above: int, width: int) -> tuple[list[pa.Array], dict[int, str]]:
         """The rows of exactly `width` cells as columns, and the others' text by position."""
         uneven: dict[int, str] = {}
+        most_uneven = limits.unpacked_limit(self.size, limits.MAX_FILE_BYTES) // limits.UNEVEN_ROW_BYTES
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
             uneven[row.number - lines_above - 1] = row.text
-            return "skip"
+            return "skip" if len(uneven) <= most_uneven else "error"
 
         names = [str(column) for column in range(width)]
-        table = arrow_csv.read_csv(
-            pa.BufferReader(self.content),
-            arrow_csv.ReadOptions(
-                column_names=names, skip_rows=lines_above, use_threads=False, block_size=len(self.content) + 1
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(self.content),
+                arrow_csv.ReadOptions(
+                    column_names=names, skip_rows=lines_above, use_threads=False, block_size=len(self.content) + 1
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        finally:
+            advice = "give each row as many cells as the header"
+            limits.check_limit("it", len(uneven), most_uneven, "or more rows of uneven length", advice)
         return [col.chunk(0) if col.num_chunks == 1 else col.combine_chunks() for col in table.columns], uneven
 
     def _check_quotes(self) -> None:

@@ -8,13 +8,14 @@ from itertools import chain, islice
 
 from storage.errors import DataError
 from storage.schemas.market import BAR_VALUES
+from tasks.files.dates import UNIX_TIME, is_date
+from tasks.files.delimited import ENCODING_ADVICE
 from tasks.files.limits import MAX_HEADER_ROW
 from tasks.files.numbers import read_number
 from tasks.files.settings import ColumnSettings
 from tasks.files.sheet import Row, Sheet, excerpt, pad
-from tasks.files.stamps import is_date
 from tasks.files.tickers import TICKER_LIKE
-from tasks.files.vocabulary import find_roles, recognise
+from tasks.files.vocabulary import ADJUSTMENTS, NUMBER_ROLES, find_roles, recognise, vendor_of
 
 ROWS_ABOVE = ROWS_BELOW = 6
 CURRENCIES = ("USD", "KRW", "JPY", "EUR", "GBP", "INR")
@@ -48,15 +49,16 @@ class Header:
     index: int
     cells: Row
     start: int  # the first row of data
-    roles: Fields  # the date, and whichever of time, ticker, name and text the table has
+    roles: Fields  # the date, and whichever other columns of text the table has
     # The price columns of each ticker. The key is "" where the header names no ticker.
     fields: dict[str, Fields] = field(default_factory=dict)
-    is_bare: bool = False  # whether the columns are headed by tickers alone
+    is_closes_only: bool = False  # whether the columns are headed by tickers alone
 
 
 def find_price_header(sheet: Sheet, columns: ColumnSettings, is_wide: bool) -> Header:
     for row in _candidates(sheet):
-        if header := _price_header(row, columns):
+        # A vendor's short headers may be tickers, if the user says so.
+        if (header := _price_header(row, columns)) and not (is_wide and vendor_of(header.cells).max_columns):
             return header
     if header := _wide_header(sheet, columns, is_wide):
         return header
@@ -82,10 +84,23 @@ def _candidates(sheet: Sheet) -> Iterator[Candidate]:
         if not window:
             return
         cells = window.popleft()
+        if any(cells) and _lacks_first_header(cells, list(window)):
+            cells = ["", *cells]
         if any(cells) and len(cells) >= 2:
             yield Candidate(index, cells, *([pad(row, len(cells)) for row in near] for near in (above, window)))
         above.appendleft(cells)
         window.extend(islice(rows, 1))
+
+
+def _lacks_first_header(cells: Row, below: list[Row]) -> bool:
+    """R, and some of pandas' files, give the row labels no header, so that each row has one cell more."""
+    rows = [row for row in below if any(row)]
+    if not rows or any(len(row) != len(cells) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    named = find_roles(cells, ColumnSettings()).get("date")
+    if not named:
+        return not is_date(cells[0]) and "close" in find_roles(cells, ColumnSettings()) and is_date(rows[0][0])
+    return is_date(rows[0][named[0] + 1]) and not is_date(rows[0][named[0]])
 
 
 def _no_header(sheet: Sheet, needed: str, advice: str) -> NoTableError:
@@ -94,18 +109,21 @@ def _no_header(sheet: Sheet, needed: str, advice: str) -> NoTableError:
         return NoTableError("it is empty: download or export it again.")
     widest = max(rows, key=len)
     advice = "add one above the rows" if all(any(map(is_date, row)) for row in rows) else advice
+    if sheet.separator and not all(cell.isascii() for row in rows for cell in row):
+        advice += f". If those words look garbled, {ENCODING_ADVICE}"
     return NoTableError(f"no header row names {needed} (it has {excerpt(', '.join(widest))}): {advice}.")
 
 
 def _first_columns(roles: dict[str, list[int]], date: int) -> Fields:
-    return {role: found[0] for role, found in roles.items() if role not in BAR_VALUES and found[0] != date} | {
+    return {role: found[0] for role, found in roles.items() if role not in NUMBER_ROLES and found[0] != date} | {
         "date": date
     }
 
 
 def _has_better_below(row: Candidate, roles: dict[str, list[int]], columns: ColumnSettings) -> bool:
     """Titles and group names may use a header's words, but fewer of them."""
-    return any(len(find_roles(cells, columns)) > len(roles) for cells in row.below[:3])
+    wordy = (cells for cells in row.below[:3] if sum(not cell[-1:].isdigit() for cell in cells) > len(roles))
+    return any(len(find_roles(cells, columns)) > len(roles) for cells in wordy)
 
 
 def _date_column(row: Candidate, roles: dict[str, list[int]]) -> int | None:
@@ -115,7 +133,10 @@ def _date_column(row: Candidate, roles: dict[str, list[int]]) -> int | None:
         # Under no name, a bare number may as well be a price or a row's index.
         needs_shape = column not in named and row.cells[column].lower() not in ("", "index")
         cells = (cells[column] for cells in row.below)
-        has_dates = any(is_date(cell) and not (needs_shape and re.fullmatch(r"\d+(\.\d+)?", cell)) for cell in cells)
+        has_dates = any(
+            (is_date(cell) or UNIX_TIME.fullmatch(cell)) and not (needs_shape and re.fullmatch(r"-?\d+(\.\d+)?", cell))
+            for cell in cells
+        )
         if has_dates and (column in named or any(len(cells[column]) >= 7 for cells in row.below)):
             return column
     labelled = (column for cells in row.below[:2] for column in find_roles(cells, ColumnSettings()).get("date", []))
@@ -130,11 +151,11 @@ def _price_header(row: Candidate, columns: ColumnSettings) -> Header | None:
     if date is None or is_date(row.cells[date]) or _has_better_below(row, roles, columns):
         return None
     # yfinance heads its dates with "Price".
-    roles = find_roles(["" if column == date else cell for column, cell in enumerate(row.cells)], columns)
+    roles = find_roles(row.cells, columns, without=date)
     closes = roles.get("close") or roles.get("adj_close") or [min(found.values()) for found in joined.values()]
     has_data = any(is_date(cells[date]) for cells in row.below)
     has_prices = any(read_number(cells[column]) is not None for cells in row.below for column in closes)
-    is_named = recognise(row.cells[date])[0] == "date" or len(roles) > 3
+    is_named = recognise(row.cells[date])[0] == "date" or len(set(roles) - set(ADJUSTMENTS)) > 3
     if not closes or (not is_named and has_data and not has_prices):
         return None
     tickers = _ticker_row(row, roles, date, len(closes) > 1)
@@ -173,6 +194,9 @@ def _group_fields(header: Row, tickers: Row | None, roles: dict[str, list[int]])
             if role in fields:
                 raise DataError(f"two of its columns are called {excerpt(header[column])}: rename or remove one.")
             fields[role] = column
+    for role in ADJUSTMENTS:
+        for column in roles.get(role, []):
+            groups.get(tickers[column] if tickers else "", {}).setdefault(role, column)
     return groups
 
 
@@ -199,13 +223,13 @@ def _wide_header(sheet: Sheet, columns: ColumnSettings, is_wide: bool) -> Header
             if best:
                 break
             continue
-        tickers = {cell: column for column, cell in enumerate(row.cells) if column != date and not _is_index(cell)}
-        if not tickers or len(tickers) < sum(not _is_index(cell) for cell in row.cells) - 1:
+        tickers = {cell: column for column, cell in enumerate(row.cells) if column != date and not is_index(cell)}
+        if not tickers or len(tickers) < sum(not is_index(cell) for cell in row.cells) - 1:
             continue
         if is_wide or _are_tickers(list(tickers)):
             start = row.index + 1 + any(_is_label_row(cells, date) for cells in row.below[:1])
             fields = {ticker: {"close": column} for ticker, column in tickers.items()}
-            best = Header(row.index, row.cells, start, {"date": date}, fields, is_bare=True)
+            best = Header(row.index, row.cells, start, {"date": date}, fields, is_closes_only=True)
         else:
             best = None
         if date in roles.get("date", []) and any(is_date(cells[date]) for cells in row.below[:2]):
@@ -213,7 +237,7 @@ def _wide_header(sheet: Sheet, columns: ColumnSettings, is_wide: bool) -> Header
     return best
 
 
-def _is_index(cell: str) -> bool:
+def is_index(cell: str) -> bool:
     return cell in ("", "index") or cell.startswith(("Unnamed: ", "__index_level_"))
 
 

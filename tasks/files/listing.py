@@ -1,13 +1,14 @@
-"""Finds the user's files, and identifies their content."""
+"""Finds the user's files, in folders and in archives, and identifies their content."""
 
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import xxhash
 
@@ -16,9 +17,28 @@ from storage.tables import digest_file
 from tasks.files import limits
 from tasks.wording import name_some
 
-ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet")
+ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".gz",
+    ".zip",
+)
 # Hidden files, Office's locks, what archivers, Windows and Spark leave behind, and a data set's own papers.
-CLUTTER = re.compile(r"\.|~\$|__MACOSX$|_SUCCESS$|(thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.txt|\.md)?)$", re.I)
+CLUTTER = re.compile(
+    r"\.|~\$|__MACOSX$|_SUCCESS$"
+    r"|(thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.txt|\.md)?|(datapackage|(dataset.)?metadata)\.json)$",
+    re.I,
+)
 THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -42,8 +62,8 @@ def scan_files(path: Path) -> UserFiles:
         folder, found = path, sorted(islice(_walk(path), limits.MAX_FILES + 1))
         if len(found) > limits.MAX_FILES:
             raise DataError(f"{path} has more than the limit of {limits.MAX_FILES:,} files: choose a smaller folder.")
-        names = [name for name in found if name.lower().endswith(ENDINGS)]
-        ignored = [printable(name) for name in found if not name.lower().endswith(ENDINGS)]
+        names = [name for name in found if is_table_name(name)]
+        ignored = [printable(name) for name in found if not is_table_name(name)]
     elif path.is_file():
         folder, names, ignored = path.parent, [path.name], []
     else:
@@ -55,6 +75,44 @@ def scan_files(path: Path) -> UserFiles:
         digests = list(pool.map(_digest_or_error, [folder / name for name in names]))
     digest = xxhash.xxh3_128_hexdigest(json.dumps([names, digests, ignored]).encode())
     return UserFiles(folder, tuple(names), tuple(ignored), digest)
+
+
+def is_table_name(name: str) -> bool:
+    return name.lower().endswith(ENDINGS) and not name.lower().endswith(".tar.gz")
+
+
+def read_file(path: Path) -> tuple[bytes, int]:
+    """Its content, and its size on disk."""
+    if not path.is_file():
+        raise DataError("it is not a file, or is a link to one that is gone: check the path.")
+    limits.check_limit("it", size := path.stat().st_size, limits.MAX_FILE_BYTES, "bytes", "split it")
+    return path.read_bytes(), size
+
+
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    return "xl/workbook.xml" in archive.namelist()
+
+
+def archive_members(archive: zipfile.ZipFile, size: int) -> list[zipfile.ZipInfo]:
+    """The files in a zip of `size` bytes, which has the limits of a folder."""
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not any(map(CLUTTER.match, PurePosixPath(member.filename).parts))
+    ]
+    limits.check_limit("it", len(members), limits.MAX_FILES, "files", "keep fewer in it")
+    limits.check_unpacked(sum(member.file_size for member in members), size, limits.MAX_TOTAL_BYTES)
+    return sorted(members, key=lambda member: member.filename)
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[bytes, int]:
+    """Its content, and its size in the archive."""
+    # Python unpacks the other methods without a bound, whatever size the archive declares.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DataError("it is not packed by Deflate, the usual method of a zip: unpack it.")
+    limits.check_unpacked(member.file_size, member.compress_size)
+    with archive.open(member) as stream:
+        return stream.read(member.file_size), member.compress_size
 
 
 def printable(name: str) -> str:

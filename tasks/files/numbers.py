@@ -35,6 +35,7 @@ READABLE = {
     for mark, group in OTHER_MARK.items()
 }
 PLAIN = {".": r"^-?\d+(\.\d+)?$", ",": r"^-?\d+$"}
+RATIO = re.compile(r"^(\d+\.?\d*)[ -]?(?::|/|for)[ -]?(\d+\.?\d*)$")
 SAMPLE_ROWS = 5
 
 
@@ -56,6 +57,18 @@ def read_numbers(cells: pa.Array, mark: str) -> tuple[Array, Array]:
     return values, rows[np.isnan(values[rows])]
 
 
+def read_ratios(cells: pa.Array, mark: str) -> Array:
+    """Numbers that may end in a percent sign, or be written as 3:2 or 3/2. NaN where a cell is none."""
+    if not is_text(cells):
+        return read_numbers(cells, mark)[0]
+    text = pc.utf8_rtrim(as_text(cells), "% ")
+    values = np.array(read_numbers(text, mark)[0])
+    for row in pc.indices_nonzero(pc.match_substring_regex(text, RATIO.pattern)).to_pylist():
+        new, old = map(float, RATIO.findall(text[row].as_py())[0])
+        values[row] = new / old if old else np.nan
+    return values
+
+
 @lru_cache(maxsize=1 << 16)
 def read_number(cell: str, mark: str = ".") -> float | None:
     """`mark` decides only where the cell can be read both ways."""
@@ -70,8 +83,8 @@ def read_number(cell: str, mark: str = ".") -> float | None:
     return None if np.isinf(value) else -value if is_negative else value
 
 
-def find_decimal_mark(prices: list[pa.Array], others: list[pa.Array], setting: str, custom: str) -> str:
-    """The mark that the numbers show, else the setting's, else the one that is the `custom` for such a file."""
+def find_decimal_mark(prices: list[pa.Array], others: list[pa.Array], setting: str, customary: str) -> str:
+    """The mark that the numbers show, else the setting's, else the one that is `customary` for such a file."""
     prices, others = ([cells for cells in group if is_text(cells)] for group in (prices, others))
     if shown := _vote(cell for cells in prices for cell in cells.slice(0, SAMPLE_ROWS).to_pylist()):
         return shown
@@ -79,7 +92,7 @@ def find_decimal_mark(prices: list[pa.Array], others: list[pa.Array], setting: s
     if not marked:
         return "."
     shown = _vote(marked) or _vote(cell.rstrip("% ") for cells in others for cell in _with_marks(cells))
-    if mark := shown or MARKS.get(setting) or _grouping_shown(prices, marked) or custom:
+    if mark := shown or MARKS.get(setting) or _grouping_shown(prices, marked) or customary:
         return mark
     doubtful = next((cell for cell in marked if read_number(cell, ".") != read_number(cell, ",")), None)
     if doubtful is None:

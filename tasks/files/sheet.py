@@ -1,5 +1,6 @@
 """A table of cells whose header is still to be found, whatever kind of file it came from."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -30,8 +31,13 @@ class Body:
 
 
 class Sheet(Protocol):
-    name: str
-    separator: str
+    @property
+    def name(self) -> str:
+        """Its name in a file that may hold several tables."""
+
+    @property
+    def separator(self) -> str:
+        """What stands between the cells of a text file."""
 
     def rows(self) -> Iterator[Row]:
         """Every row from the top, as trimmed text."""
@@ -55,3 +61,10 @@ def pad(row: Row, width: int) -> Row:
 def excerpt(text: str, length: int = 80) -> str:
     """The user's text, fit for a message of one line."""
     return repr(text if len(text) <= length else text[:length] + "…")
+
+
+def cell_text(cell: object) -> str:
+    """A typed value as text. A fourth decimal keeps 1.234 from being taken for a thousand and more."""
+    if not isinstance(cell, float):
+        return str(cell).strip()
+    return str(int(cell)) if cell.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", repr(cell))

@@ -86,7 +86,7 @@ class Subjects:
         return self._of_name(str(folder)) if folder.name else MARKET
 
     def _of_company(self, cell: str, own: str) -> str:
-        """A company's name may not be one that the prices give, so the file's name comes before a stranger's."""
+        """A company's name may not be one that the prices give, so the file's name comes before a non-member's."""
         return self._member(cell) or own or ("" if cell.upper() in NO_TICKER else clean_ticker(cell))
 
     def _of_cell(self, cell: str) -> list[str]:

@@ -8,9 +8,13 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from tasks.files.listing import ENDINGS
+from tasks.files.vendors import usual_spelling
 
 TICKER_LIKE = re.compile(r"\^?[A-Z\d][A-Z\d&]{0,11}([.\-=_/: ][A-Z\d]{1,10}){0,2}( Equity| Index)?")
 EXCHANGE_CODE = re.compile(r"(\d{4}[\dA-Z]{2}|\d{3}[\dA-Z])(\.[A-Z]{1,2})?")
+# On the US tapes a small letter marks a preferred share, a right or a when-issued share: BCpC is not BCPC.
+CASED_TICKER = re.compile(r"[A-Z]+p[A-Z]w?|[A-Z]{2,}[prw]{1,2}")
+TOKYO_CODE = re.compile(r"(\d{3}[\dA-Z])(0|\.T)?")
 # Class shares, as in BRK.B, are not among these.
 EXCHANGE = re.compile(
     r"\.(KS|KQ|T|JP|US|O|OQ|N|NS|BO)$| (US|KS|JP|JT)( EQUITY)?$|^(NASDAQ|NYSE|AMEX|KRX|KOSDAQ|TSE|TYO):"
@@ -32,7 +36,8 @@ YEAR = re.compile(r"(19[89]|20[0-3])\d(-\d+)?")
 
 def clean_ticker(cell: str) -> str:
     """Without the marks that keep a spreadsheet from making a number or a formula of it."""
-    text = " ".join(unicodedata.normalize("NFKC", cell).split()).upper()
+    text = usual_spelling(" ".join(unicodedata.normalize("NFKC", cell).split()))
+    text = text if CASED_TICKER.fullmatch(text) else text.upper()
     text = re.sub(r'^="(.*)"$|^\'|^(\d+)\.0$', r"\1\2", text)
     if re.fullmatch(r"\d\.\d+E\+0?\d", text):
         return f"{float(text):.0f}"
@@ -52,7 +57,7 @@ def file_stem(name: str) -> str:
     stem = unicodedata.normalize("NFKC", unquote(PurePosixPath(name).name))
     while stem.lower().endswith(ENDINGS):
         stem = stem.rpartition(".")[0]
-    return stem
+    return usual_spelling(stem)
 
 
 def name_words(name: str) -> list[str]:
@@ -95,6 +100,9 @@ class TickerIndex:
         if spelled in self.exact:
             return self.exact[spelled]
         found = [other for other in self.loose.get(loose_key(spelled), []) if _may_be_one(spelled, other)]
+        # Tokyo's exchange adds a fifth character to a code, which is 0 for a common share.
+        if not found and (code := TOKYO_CODE.fullmatch(spelled)):
+            found = [other for ending in ("", ".T", "0") if (other := code[1] + ending) in self.exact]
         return self.exact[found[0]] if len(found) == 1 else None
 
 

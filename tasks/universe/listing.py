@@ -13,10 +13,9 @@ import pyarrow as pa
 
 from storage.errors import DataError, SettingsError
 from tasks.files.cells import naming_errors, read_rows
-from tasks.files.dates import read_days
+from tasks.files.dates import is_date, read_days
 from tasks.files.settings import FileSettings
 from tasks.files.sheet import Row, excerpt
-from tasks.files.stamps import is_date
 from tasks.files.tickers import clean_ticker
 from tasks.files.vocabulary import header_key
 from tasks.universe.settings import NAMED_UNIVERSES

@@ -29,6 +29,11 @@ def test_check_shows_how_files_were_read_and_writes_the_bars_unrepaired(tmp_path
     assert {("B", ""), ("A", "2024-01-18")} <= set(zip(quality["ticker"], quality["date"], strict=True))
 
 
+def test_check_names_the_columns_that_it_did_not_use(tmp_path):
+    text = "Date,Close,Last,Turnover\n2024-01-16,1,2,3\n"
+    assert "not used: Last, Turnover" in check(save(tmp_path, {"A.csv": text}))
+
+
 def test_a_ticker_is_shown_as_text(tmp_path):
     text = "date,ticker,close\n2024-01-16,[/B]\x1b[2J,1\n"
     shown = check(save(tmp_path, {"all.csv": text}))

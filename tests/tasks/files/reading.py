@@ -1,6 +1,7 @@
 """Saves small files and reads them as the stages do."""
 
 import io
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -28,6 +29,18 @@ def workbook(**sheets):
         for row in rows:
             sheet.append(row)
     book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def archive(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, member in files.items():
+            packed.writestr(name, member)
+    return content.getvalue()
+
+
+def saved_by(write, *args, **options):
+    write(*args, content := io.BytesIO(), **options)
     return content.getvalue()
 
 

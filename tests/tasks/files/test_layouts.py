@@ -47,6 +47,12 @@ LAYOUTS = {
     "2024-01-12,1,1010,1040,1000,2,1020.5,5000\n2024-01-16,3,1021,1060,1015,4,1050,76700000\n",
     "units in headers": "日付,始値(円),高値(円),安値(円),終値(円),出来高(千株)\n"
     "2024年1月12日,1010,1040,1000,1020.5,5\n2024年1月16日,1021,1060,1015,1050,76700\n",
+    "one letter each": "Date,O,H,L,C,V\n" + BODY,
+    "Bloomberg": "Dates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME\n" + BODY,
+    "CRSP": "date,OPENPRC,ASKHI,BIDLO,PRC,VOL\n" + BODY.replace("1050", "-1050"),
+    "signs for the day's direction": KOREAN.replace("1020.5", "-1020.5").replace(",1050", ",+1050"),
+    "no header over the row labels": "Date,Open,High,Low,Close,Volume\n1," + BODY.replace("\n2", "\n2,2"),
+    "no header over the dates": "Open,High,Low,Close,Volume\n" + BODY,
     "a workbook with a cover": workbook(
         About=[["Exported prices"]],
         Sheet1=[["ABC"], [], COLUMNS, *[(datetime.fromisoformat(day), *rest) for day, *rest in BARS]],
@@ -80,6 +86,7 @@ def test_a_layout_gives_the_same_bars(tmp_path, layout):
         "2023-12-29 00:00:00+09:00",
         "2023-12-29T23:00:00-05:00",
         "2023-12-28T15:00:00Z",
+        "2023-12-28T19:00:00-05:00",
         "45289",
         "1703860200",
     ],
@@ -87,6 +94,31 @@ def test_a_layout_gives_the_same_bars(tmp_path, layout):
 def test_a_date_keeps_its_local_day(tmp_path, written):
     bars = read_prices(save(tmp_path, {"A.csv": f"Date,Close\n{written},5\n"}))["bars"]
     assert rows(bars, "date", "open", "close", "volume") == [("2023-12-29", None, 5, None)]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+@pytest.mark.parametrize("first", ["1928-01-03", "1969-12-30", "1971-03-01", "2024-01-02"])
+def test_unix_time_of_any_year_is_read(tmp_path, first, unit):
+    days = pd.bdate_range(first, periods=5)
+    counts = (days + pd.Timedelta(hours=14.5)).as_unit(unit).asi8
+    bars = read_prices(save(tmp_path, {"A.csv": "time,close\n" + "".join(f"{count},5\n" for count in counts)}))["bars"]
+    assert bars["date"].tolist() == days.tolist()
+
+
+@pytest.mark.parametrize(("days", "shift"), [((3, 4, 7, 8), 1), ((3, 4, 5, 8), 0)])
+def test_evening_bars_belong_to_the_next_day_only_if_their_week_starts_on_sunday(tmp_path, days, shift):
+    text = "Date,Close\n" + "".join(f"2024-01-0{day} 19:00:00,5\n" for day in days)
+    assert read_prices(save(tmp_path, {"A.csv": text}))["bars"]["date"].dt.day.tolist() == [day + shift for day in days]
+
+
+def test_minus_signs_that_mark_the_down_days_are_dropped(tmp_path):
+    text = "Date,Close\n2024-01-02,100\n2024-01-03,-98\n2024-01-04,99\n2024-01-05,-97\n"
+    assert read_prices(save(tmp_path, {"A.csv": text}))["bars"]["close"].tolist() == [100, 98, 99, 97]
+
+
+def test_one_letter_headers_are_tickers_if_the_table_is_said_to_be_wide(tmp_path):
+    bars = read_prices(save(tmp_path, {"all.csv": "Date,O,H,L,C\n2024-01-02,1,2,3,4\n"}), wide=True)["bars"]
+    assert rows(bars, "ticker", "close") == [("C", 4), ("H", 2), ("L", 3), ("O", 1)]
 
 
 def test_one_date_settles_the_order_for_the_whole_file(tmp_path):

@@ -24,6 +24,7 @@ DAY_END = "2024-01-10 04:59:59.999999"
         ("date", "2024-07-09 15:59", "2024-07-09 19:59"),
         ("date", "2024-01-09 15:59:00+09:00", "2024-01-09 06:59"),
         ("date", "2024.01.09. 오후 4:05", "2024-01-09 21:05"),
+        ("date", '"January 19, 2024 — 04:05 pm EST"', "2024-01-19 21:05"),
         ("date", "1/19/2024 4:05 PM", "2024-01-19 21:05"),
         ("pubDate", '"Tue, 09 Jan 2024 21:05:00 GMT"', "2024-01-09 21:05"),
         ("Date (UTC)", "2024-01-09 21:05", "2024-01-09 21:05"),
@@ -146,6 +147,12 @@ def test_a_row_is_about_the_members_that_it_names(tmp_path, header, cells, subje
 def test_text_survives_the_encoding_that_saved_it(tmp_path, text, encoding):
     save(tmp_path, {"AAPL.csv": f'date,headline\n2024-01-09,"{text}"\n'.encode(encoding)})
     assert read_news(tmp_path, encodings=[encoding])["news"]["text"].tolist() == [text]
+
+
+@pytest.mark.parametrize("title", ["Article_title", "story_headline"])
+def test_a_title_under_a_longer_header_wins_over_the_body(tmp_path, title):
+    save(tmp_path, {"AAPL.csv": f"Date,Article,{title},Summary\n2024-01-09,A long body,Up,In short\n"})
+    assert read_news(tmp_path)["news"]["text"].tolist() == ["Up"]
 
 
 def test_tickers_under_an_unknown_header_do_not_become_market_news(tmp_path):

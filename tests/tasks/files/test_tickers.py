@@ -27,6 +27,9 @@ ONE_BAR = "Date,Close\n2024-01-02,1\n"
         ("005930_삼성전자_20240102.csv", "005930"),
         ("7203_2024.csv", "7203"),
         ("tokyo/2002.csv", "2002"),
+        ("NASDAQ_AAPL, 1D.csv", "AAPL"),
+        ("TSE_DLY_7203, 1D_3fa2b.csv", "7203"),
+        ("AAPL US Equity.csv", "AAPL"),
         ("AAPL/2024.csv", "AAPL"),
         ("AAPL/prices.csv", "AAPL"),
         ("symbol=AAPL/part-0.csv", "AAPL"),
@@ -50,6 +53,53 @@ def test_a_file_is_named_for_its_ticker(tmp_path, name, ticker):
 def test_a_ticker_survives_a_spreadsheet(tmp_path, header, cells, tickers):
     text = f"date,{header},close\n" + "".join(f"2024-01-02,{cell},1\n" for cell in cells)
     assert read_prices(save(tmp_path, {"all.csv": text}))["bars"]["ticker"].tolist() == tickers
+
+
+def test_a_five_character_tokyo_code_is_its_usual_one(tmp_path):
+    save(tmp_path, {"all.csv": "Date,Code,Close,AdjustmentFactor\n2024-01-04,130A0,1,1\n2024-01-04,25935,2,1\n"})
+    assert read_prices(tmp_path)["bars"]["ticker"].tolist() == ["130A", "25935"]
+    save(tmp_path, {"all.csv": "Date,Code,Close\n2024-01-04,72030,1\n2024-01-04,67580,2\n"})
+    assert rows(read_prices(tmp_path, ["7203.T"])["bars"], "close") == [(1,)]
+
+
+def long_table(header, *securities):
+    """Each security is its cells, its close, and its days of January."""
+    lines = sorted(f"2024-01-{day:02},{cells},{close}\n" for cells, close, days in securities for day in days)
+    return f"date,{header},close\n" + "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "tickers"),
+    [
+        ("ticker", "BCPC", "BCpC", ["BCPC", "BCpC"]),
+        ("ticker,permno,share class", "B,11,A", "B,12,B", ["B.A", "B.B"]),
+        ("ticker,permno", "B,11", "B,12", ["B.11", "B.12"]),
+    ],
+)
+def test_two_securities_under_one_ticker_are_read_apart(tmp_path, header, first, second, tickers):
+    text = long_table(header, (first, 10, range(2, 6)), (second, 20, range(2, 6)))
+    bars = read_prices(save(tmp_path, {"all.csv": text}))["bars"]
+    assert rows(bars.drop_duplicates(["ticker", "close"]), "ticker", "close") == [(tickers[0], 10), (tickers[1], 20)]
+
+
+def test_a_reused_ticker_stays_with_its_latest_security(tmp_path):
+    text = long_table("ticker,permno", ("B,11", 10, [2]), ("B,12", 20, [3]))
+    assert rows(read_prices(save(tmp_path, {"all.csv": text}))["bars"], "ticker", "close") == [("B", 20), ("B.11", 10)]
+
+
+@pytest.mark.parametrize("shape", ["one file", "a short overlap", "a file for each day"])
+def test_two_securities_that_nothing_tells_apart_cost_only_their_ticker(tmp_path, shape):
+    def text(days, shared):
+        return long_table("ticker", ("A", 5, days), ("B", 10, days), ("B", 20, shared))
+
+    files = {
+        "one file": {"all.csv": text(range(2, 8), range(2, 8))},
+        "a short overlap": {"all.csv": text(range(2, 30), range(2, 8))},
+        "a file for each day": {f"2024-01-0{day}.csv": text([day], [day]) for day in range(2, 8)},
+    }
+    read = read_prices(save(tmp_path, files[shape]))
+    assert set(read["bars"]["ticker"]) == {"A"}
+    assert rows(read["quality"], "ticker", "action") == [("B", "excluded")]
 
 
 def test_each_sheet_may_be_a_ticker(tmp_path):
