@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -123,7 +124,8 @@ class _Fetch:
         for retry in range(source.retries + 1):
             if retry:
                 time.sleep(60 * source.retry_minutes)
-            self._round(self.coverage.to_fetch(self.span.start), source, f"(retry {retry})" if retry else "")
+            behind = self.coverage.to_fetch(self.span.start)
+            self._round(behind, source, self.span, f"(retry {retry})" if retry else "")
             if self.coverage.is_enough(source.max_missing_share):
                 return
             if self.coverage.is_hopeless(source.max_missing_share):
@@ -134,11 +136,12 @@ class _Fetch:
         raise SourceError(f"{self.coverage.describe()} {self.coverage.advice_on_delay()}")
 
     def former_members(self) -> None:
-        """Many are delisted, so they get one try, and can't fail the run."""
+        """Many are delisted, so they get one try, need no recent bar, and can't fail the run."""
         tickers = self.coverage.former_to_fetch(self.span.start, self.stored["unavailable"])
-        self._round(tickers, self.source.model_copy(update={"attempts": 1}), "(former members)")
+        once, any_bar = self.source.model_copy(update={"attempts": 1}), replace(self.span, as_of=self.span.start)
+        self._round(tickers, once, any_bar, "(former members)")
 
-    def _round(self, tickers: list[str], source: SourceSettings, label: str) -> None:
+    def _round(self, tickers: list[str], source: SourceSettings, span: Span, label: str) -> None:
         """A wave's batches run at once and share the request rate. A wave in which all fails ends the round."""
         if not tickers:
             return
@@ -150,14 +153,7 @@ class _Fetch:
             slowdown = max((int(ref.read()["slowdown"].max()) for ref in self.outcomes[-LANES:]), default=1)
             pending = [
                 runner.labelled(f"{number + 1} of {count}").submit(
-                    fetch_batch,
-                    self.folder,
-                    holdings,
-                    tickers[number::count],
-                    source,
-                    self.span,
-                    len(numbers),
-                    slowdown,
+                    fetch_batch, self.folder, holdings, tickers[number::count], source, span, len(numbers), slowdown
                 )
                 for number in numbers
             ]

@@ -38,7 +38,7 @@ REASONS_SHOWN = 3
 def require_forecasts(forecasts: list[Ref], skipped: Ref, day: pd.Timestamp) -> None:
     if not any(ref.rows for ref in forecasts):
         reasons = "; ".join(f"{ticker}: {reason}" for ticker, reason in skipped.read().head(REASONS_SHOWN).to_numpy())
-        raise DataError(f"No ticker can be forecast on {day:%Y-%m-%d} ({reasons}).")
+        raise DataError(f"No ticker can be forecast on {day:%Y-%m-%d} ({reasons or 'the universe has no member'}).")
 
 
 def deliver(run: Run, forecasts: Ref, as_of: pd.Timestamp) -> Path:

@@ -108,7 +108,7 @@ class PriceStore:
             state = self._state(ticker, read_versioned(path, FORMAT, columns=[]))
         except StoreError as error:
             return {**row, "problem": str(error)}
-        days = {name: pd.Timestamp(state[name]) for name in ("asked_from", "last_date")}
+        days = {name: pd.Timestamp(state[name]) for name in ("asked_from", "checked_on", "last_date")}
         return {**row, **days, "is_halted": state["is_halted"]}
 
     def steady_bars(self, ticker: str) -> pa.Table:

@@ -23,6 +23,7 @@ HOLDINGS = pa.schema(
         ("ticker", pa.string()),
         ("revision", pa.string()),  # changes whenever the file does; null if there is none
         ("asked_from", DAY),
+        ("checked_on", DAY),  # the session of the latest whole download
         ("last_date", DAY),
         ("is_halted", pa.bool_()),  # on last_date
         ("problem", pa.string()),  # why the file can't be read

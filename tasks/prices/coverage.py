@@ -53,8 +53,9 @@ class Coverage:
         """Those that left lately, then those whose time as members the store lacks."""
         held = self.former(start).sort_values("left_on", ascending=False, kind="stable")
         is_followed = held["left_on"] > self.as_of - FOLLOW_LEAVERS
-        needed_until = (held["left_on"] - pd.Timedelta(days=1)).mask(is_followed, self.as_of)
-        is_done = (held["last_date"] >= needed_until) & (held["asked_from"] <= start)
+        # The bars of one that was delisted end before it left, however often it is asked for.
+        is_covered = held[["last_date", "checked_on"]].max(axis="columns") >= held["left_on"]
+        is_done = is_covered.mask(is_followed, held["last_date"] >= self.as_of) & (held["asked_from"] <= start)
         asked_lately = unavailable.read(filters=[("unavailable_on", ">", self.as_of - ASK_AGAIN_AFTER)])["ticker"]
         is_unavailable = ~is_followed & held.index.isin(asked_lately)
         return list(held.index[~is_done & ~is_unavailable])

@@ -16,7 +16,7 @@ from storage.tables import conform
 TICKERS_AT_ONCE = 100
 
 
-class Gathering:
+class BarReader:
     """Streams the bars, and fills `corrections` and `problems` on the way."""
 
     def __init__(self, store: PriceStore, tickers: list[str]) -> None:

@@ -14,7 +14,7 @@ from storage.schemas.stores import HOLDINGS, OUTCOMES, UNAVAILABLE
 from storage.tables import Ref, conform
 from tasks.prices.batch import Batch
 from tasks.prices.coverage import Coverage
-from tasks.prices.gather import Gathering, late_corrections, undo
+from tasks.prices.gather import BarReader, late_corrections, undo
 from tasks.prices.settings import SourceSettings
 from tasks.prices.update import Span
 from tasks.providers import Pacer
@@ -50,16 +50,16 @@ def fetch_batch(
 def gather_prices(folder: Path, provider: str, holdings: Ref) -> Outputs:
     """The stored bars of everyone who was ever a member, on their steady basis."""
     tickers = list(holdings.read().dropna(subset="revision")["ticker"])
-    gathering = Gathering(PriceStore.of(folder, provider), tickers)
+    reader = BarReader(PriceStore.of(folder, provider), tickers)
 
     # Outputs are saved in order, so these two start after the last bar.
     def corrections() -> Iterator[pa.Table]:
-        yield pa.concat_tables(gathering.corrections)
+        yield pa.concat_tables(reader.corrections)
 
     def notes() -> Iterator[pa.Table]:
-        yield notes_table(warnings=gathering.problems)
+        yield notes_table(warnings=reader.problems)
 
-    return {"bars": gathering.bars(), "corrections": corrections(), "notes": notes()}
+    return {"bars": reader.bars(), "corrections": corrections(), "notes": notes()}
 
 
 @stage("review prices", is_volatile=True)

@@ -35,30 +35,12 @@ def update_members(
     """Every listing up to `day`'s, and any warnings. A trial records nothing, and a dated file is its own record."""
     name = _name_of(tickers, universe)
     store = MemberStore.of(folder, source.provider, name or OWN_LIST)
-    history = store.read()
-    if not name:
-        listing = _own_listing(tickers, universe, source.provider, files)
-        return _history_for(history, listing, day) if is_trial or is_dated(listing) else store.record(listing, day), []
-    if store.was_checked_on(day):
-        return history, []
-    sizes = set(history.groupby("date").size())
-    downloads = _download_until_plausible(name, source, day, sizes)
-    chosen, doubts = _choose(downloads, sizes, store, day, is_trial)
-    if chosen is None:
-        causes = ", then ".join(dict.fromkeys(map(_fault_of, downloads)))
-        failure = f"The {name} listing can't be downloaded ({causes})"
-        if history.empty:
-            raise SourceError(f"{failure}, and none is stored yet: {OWN_LIST_HINT}.")
-        return history, [f"{failure}: using the list stored on {history['date'].max():%Y-%m-%d}."]
-    if chosen is not downloads[0]:
-        doubts.append(f"comes from {chosen.origin}, since {downloads[0].origin} gave {_fault_of(downloads[0])}")
-    if chosen.age_days:
-        doubts.append(f"is that of {day - pd.Timedelta(days=chosen.age_days):%Y-%m-%d}, the latest that exists")
-    warnings = [f"The {name} listing {doubt}." for doubt in doubts]
-    if is_trial:
-        return with_listing(history, chosen.listing, day), warnings
-    # After a fallback, a rerun asks again.
-    return store.record(chosen.listing, day, is_final=not warnings), warnings
+    if name:
+        return _update_named(store, name, source, day, is_trial)
+    listing = _own_listing(tickers, universe, source.provider, files)
+    if is_trial or is_dated(listing):
+        return _history_for(store.read(), listing, day), []
+    return store.record(listing, day), []
 
 
 def recorded_members(
@@ -95,13 +77,39 @@ def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp
     return with_listing(history[:0], listing, day)
 
 
+def _update_named(
+    store: MemberStore, name: str, source: SourceSettings, day: pd.Timestamp, is_trial: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    history = store.read()
+    if store.was_checked_on(day):
+        return history, []
+    sizes = set(history.groupby("date").size())
+    downloads = _download_until_plausible(name, source, day, sizes)
+    chosen, doubts = _choose(downloads, sizes, store, day, is_trial)
+    if chosen is None:
+        causes = ", then ".join(dict.fromkeys(map(_fault_of, downloads)))
+        failure = f"The {name} listing can't be downloaded ({causes})"
+        if history.empty:
+            raise SourceError(f"{failure}, and none is stored yet: {OWN_LIST_HINT}.")
+        return history, [f"{failure}: using the list stored on {history['date'].max():%Y-%m-%d}."]
+    if chosen is not downloads[0]:
+        doubts.append(f"comes from {chosen.origin}, since {downloads[0].origin} gave {_fault_of(downloads[0])}")
+    if chosen.age_days:
+        doubts.append(f"is that of {day - pd.Timedelta(days=chosen.age_days):%Y-%m-%d}, the latest that exists")
+    warnings = [f"The {name} listing {doubt}." for doubt in doubts]
+    if is_trial:
+        return with_listing(history, chosen.listing, day), warnings
+    # After a fallback, a rerun asks again.
+    return store.record(chosen.listing, day, is_final=not warnings), warnings
+
+
 def _download_until_plausible(name: str, source: SourceSettings, day: pd.Timestamp, sizes: set[int]) -> list[Download]:
     """What each source gave, up to the first plausible list. With a stored list to fall back on, one try is enough."""
     for attempt in range(1 if sizes else source.attempts):
         if attempt:
             time.sleep(source.backoff_seconds * 2 ** (attempt - 1))
         downloads = []
-        for download in download_listings(name, source, day):
+        for download in download_listings(name, source, day, has_stored_list=bool(sizes)):
             downloads.append(download)
             if _is_plausible(download, sizes):
                 return downloads
@@ -126,9 +134,7 @@ def _choose(
     counts = store.note_refusal(len(odd.listing), day)[-SESSIONS_TO_BELIEVE:]
     if len(counts) < SESSIONS_TO_BELIEVE or min(counts) < SAME_LENGTH * max(counts):
         return None, []
-    return odd, [
-        f"has had an unusual length for {len(counts)} sessions, so its {counts[-1]:,} tickers are now in force"
-    ]
+    return odd, [f"has had {counts[-1]:,} tickers for {len(counts)} sessions, so that unusual number is now believed"]
 
 
 def _fault_of(download: Download) -> str:

@@ -44,11 +44,14 @@ def _date_headers(words: str) -> tuple[str, ...]:
     return tuple(prefix + form.format(word) for word in words.split() for form in forms for prefix in prefixes)
 
 
-FIRST_DATE_HEADERS = _date_headers("start first from begin since entry in joined inclusion 시작 편입 開始 採用 組入")
+FIRST_DATE_HEADERS = _date_headers("start first from begin since in joined inclusion 시작 편입 開始 採用 組入")
 LAST_DATE_HEADERS = _date_headers(
-    "end ending last to thru through until stop exit out left removed removal deleted deletion dropped exclusion "
+    "end ending last to thru through until out left removed removal deleted deletion dropped exclusion "
     "delisted delisting 종료 편출 제외 상장폐지 폐지 終了 除外 上場廃止"
 )
+# Without "date", these head a watchlist's prices.
+FIRST_DATE_HEADERS += ("entrydate",)
+LAST_DATE_HEADERS += ("exitdate", "stopdate")
 # Lists of today's members have these too, so they begin a span only beside a column that ends it.
 JOINING_DATE_HEADERS = _date_headers("added addition listed listing list ipo 상장 上場")
 OPEN_END = re.compile(r"|0+|na[nt]?|none|null|present|current|now|today|active|open|ongoing|현재|現在|.*9999.*")

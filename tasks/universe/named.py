@@ -24,6 +24,8 @@ KRX_DAYS_BACK = 60
 SHARE_CLASSES = {"BRKB": "BRK-B", "BFB": "BF-B"}
 # A listing can take dozens of requests.
 TIMEOUTS_PER_LISTING = 4
+# Worse than a stored list, however old.
+LAST_RESORT = "Naver's Tokyo list, which includes funds"
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,13 @@ class Download:
 Reader = Callable[[SourceSettings, pd.Timestamp], tuple[pd.DataFrame, int]]
 
 
-def download_listings(name: str, source: SourceSettings, day: pd.Timestamp) -> Iterator[Download]:
+def download_listings(
+    name: str, source: SourceSettings, day: pd.Timestamp, has_stored_list: bool
+) -> Iterator[Download]:
     """The best source first. The next is asked only if the caller goes on."""
     for origin, read in SOURCES[name].items():
+        if has_stored_list and origin == LAST_RESORT:
+            continue
         try:
             listing, age_days = within(TIMEOUTS_PER_LISTING * source.timeout_seconds, partial(read, source, day))
         except Exception as error:
@@ -94,6 +100,6 @@ SOURCES: dict[str, dict[str, Reader]] = {
     "tse": {
         "JPX's data_j.xlsx": partial(_from_url, f"{JPX_FOLDER}/data_j.xlsx"),
         "JPX's data_j.xls": partial(_from_url, f"{JPX_FOLDER}/data_j.xls"),
-        "Naver's Tokyo list, which includes funds": _tse_from_naver,
+        LAST_RESORT: _tse_from_naver,
     },
 }

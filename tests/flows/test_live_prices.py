@@ -313,7 +313,8 @@ def test_a_dated_listings_former_members_are_fetched_once_and_never_fail_the_nig
     nights, standin, tmp_path, provider, codes
 ):
     member, left, delisted, long_gone, future = codes
-    nights.list(member, left, future)
+    _, stopped, _ = nights.list(member, left, future)
+    stopped.bars = stopped.bars.loc[:"2023-12-12"]
     nights.members = str(path := tmp_path / "members.csv")
     path.write_text(
         f"ticker,start,end\n{member},2020-01-02,\n{left},2020-01-02,2023-12-15\n{delisted},2020-01-02,2023-12-01\n"

@@ -38,10 +38,17 @@ def test_a_named_universe_comes_from_the_first_source_that_answers(
 ):
     nights.list(*listed)
     nights.standin.fail(down, 404)
-    for _ in range(2):
-        history, said = update(4, name, provider=provider)
-        assert history == {4: members}
-        assert warning in said and bool(said) == bool(warning)
+    history, said = update(4, name, provider=provider)
+    assert history == {4: members} and warning in said
+    assert bool(said) == bool(warning) == bool(update(4, name, provider=provider)[1])
+
+
+def test_a_stored_tokyo_list_is_preferred_to_navers_with_its_funds(nights, standin, update):
+    nights.list("7203.T")
+    update(4, "tse")
+    standin.fail("www.jpx.co.jp", 503)
+    assert "using the list stored on 2024-03-04" in update(5, "tse")[1]
+    assert "api.stock.naver.com" not in standin.asked("listing")
 
 
 def test_jpxs_older_file_name_is_tried_before_naver(nights, standin, update):

@@ -86,7 +86,9 @@ def test_spans_are_read_however_they_are_headed_and_written(tmp_path, content):
     assert list(spans["last_date"]) == [pd.Timestamp(2020, 6, 19), pd.NaT]
 
 
-@pytest.mark.parametrize("content", ["Symbol,Date added\nA,1983-11-30 (1957-03-04)\n", "Symbol,Last\nA,21.5\n"])
+@pytest.mark.parametrize(
+    "content", ["Symbol,Date added\nA,1983-11-30 (1957-03-04)\n", "Symbol,Last,Entry,Stop\nA,21.5,20,18\n"]
+)
 def test_a_list_of_todays_members_is_undated_whatever_else_it_says_of_them(tmp_path, content):
     (path := tmp_path / "list.csv").write_text(content)
     assert not is_dated(read_listing(path, "yahoo", FileSettings()))
