@@ -32,8 +32,8 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
     count = pc.count_distinct(history["date"]).as_py()
     if count < MIN_SESSIONS:
         raise DataError(
-            f"A fit needs {MIN_SESSIONS} sessions up to its cutoff, {cutoff:%Y-%m-%d}, and the prices have {count}: "
-            "give a longer history or a later date."
+            f"A fit needs {MIN_SESSIONS} sessions up to its cutoff, {cutoff:%Y-%m-%d}, and its members' prices have "
+            f"{count}: give a longer history or a later date."
         )
     calendar = sessions.arrow(["date"])
     is_about_members = was_member | pc.field("ticker").is_null()
