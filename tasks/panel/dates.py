@@ -150,9 +150,8 @@ def _repair_shifts(attendance: Attendance, calendar: pd.DatetimeIndex, findings:
         return bars
     holidays = attendance.traded(attendance.is_holiday)
     could_be_day = misdated >= np.maximum(MIN_SHIFTED_WEEKS, MIN_SHIFTED_SHARE * bars.count(attendance.is_fresh))
-    could_be_weekday = (holidays == misdated) & (
-        holidays >= MIN_HOLIDAY_SHARE * attendance.spanned(attendance.is_holiday)
-    )
+    # A shift by a weekday puts bars on holidays, and none on weekends.
+    could_be_weekday = holidays >= np.maximum(misdated, MIN_HOLIDAY_SHARE * attendance.spanned(attendance.is_holiday))
     by_day, by_weekday = (could_be_day, MAX_LEFT_BY_DAY), (could_be_weekday, MAX_LEFT_BY_WEEKDAY)
     shifts = [
         ("a day early", days + 1, by_day),
@@ -160,6 +159,7 @@ def _repair_shifts(attendance: Attendance, calendar: pd.DatetimeIndex, findings:
         ("a weekday early", np.busday_offset(days, 1, roll="forward"), by_weekday),
         ("a weekday late", np.busday_offset(days, -1, roll="forward"), by_weekday),
     ]
+    # For each ticker, the number of the shift that fits, or 0 for none.
     choice = np.zeros(len(bars.tickers), np.int8)
     for number, (fault, true_days, (could_be, share_left)) in enumerate(shifts, 1):
         left = attendance.traded(~match_sessions(pd.DatetimeIndex(true_days), calendar))
