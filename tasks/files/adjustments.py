@@ -23,6 +23,8 @@ MISSING_DAY_MOVE = 0.1
 VISIBLE_STEP = 0.05
 # For what a spreadsheet or 32-bit floats round away.
 ROUNDING = 1e-5
+# A factor that was worked out from rounded prices wobbles this much.
+FACTOR_NOISE = 2e-3
 
 
 class Steps(NamedTuple):
@@ -36,14 +38,17 @@ def stated_steps(days: Array, close: Array, columns: dict[str, Array], vendor: V
     steps, unmatched = np.zeros(len(close)), []
     if "split" in columns:
         steps = _factor_steps(columns["split"], moves, vendor)
-    if "dividend" in columns and (steps.any() or not vendor.is_adjusted):
+    # A split that the closes show proves that they are as quoted.
+    if "dividend" in columns and (steps.any() or not is_adjusted(close, vendor)):
         paid = np.fmax(columns["dividend"], 0)
-        # One that is repeated on every row is a yearly figure.
-        if ((paid[1:] > 0) & (paid[1:] == paid[:-1])).any():
+        # One that stands on row after row is a yearly figure, or a yield.
+        if ((paid[1:] > 0) & (paid[:-1] > 0)).sum() > 1:
             unmatched.append("dividend")
         else:
             steps = steps + np.log1p(paid / close)
-    if "factor" in columns:
+    if "factor" in columns and not is_steady(columns["factor"]):
+        unmatched.append("factor")
+    elif "factor" in columns:
         with np.errstate(divide="ignore"):
             steps = _prefer(_factor_steps(1 / columns["factor"], moves, vendor), steps)
     if "change" in columns:
@@ -54,6 +59,17 @@ def stated_steps(days: Array, close: Array, columns: dict[str, Array], vendor: V
             steps = _prefer(changed, steps)
     steps[:1] = 0
     return Steps(steps, unmatched)
+
+
+def is_adjusted(close: Array, vendor: Vendor) -> bool:
+    """Whether the closes already allow for the dividends beside them."""
+    return vendor.is_adjusted or (vendor.may_be_adjusted and not is_whole_cents(close))
+
+
+def is_steady(factors: Array) -> bool:
+    """An adjustment factor is seldom new, unlike the factors that quants compute for themselves."""
+    changes = (np.abs(np.diff(factors)) > FACTOR_NOISE * np.abs(factors[1:])).sum()
+    return bool(changes <= max(MAX_NEARBY_EVENTS, (1 - MIN_MATCHING_SHARE) * len(factors)))
 
 
 def log_changes(values: Array) -> Array:

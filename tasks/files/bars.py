@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from storage.errors import DataError
 from storage.schemas.market import BAR_VALUES
 from tasks.files import limits
-from tasks.files.adjustments import is_whole_cents
+from tasks.files.adjustments import is_steady, is_whole_cents
 from tasks.files.dates import as_datetime, read_days
 from tasks.files.header import Fields, Header, is_index
 from tasks.files.numbers import find_decimal_mark, is_text, read_numbers, read_ratios
@@ -107,7 +107,7 @@ def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
             downloads = _split_downloads(own_rows, days)
             for part in downloads:
                 source = f"{table.label} from {body.place(part.min())}" if len(downloads) > 1 else table.label
-                bars = TickerBars(ticker, source, days[part], *_take(numbers, part), vendor, security=security)
+                bars = TickerBars(ticker, source, days[part], *_take(numbers, part, vendor), vendor, security=security)
                 company, share_class = (_last_cell(header, body, part, role) for role in ("name", "share_class"))
                 result.parts.append(replace(bars, name=company or None, share_class=share_class.upper()))
 
@@ -211,12 +211,6 @@ def _read_fields(header: Header, body: Body, fields: Fields, mark: str, vendor: 
         values[CLOSE] = values[ADJ_CLOSE]
     elif (values[CLOSE] < 0).any() and (vendor.has_signed_prices or _has_plus_signs(body, fields["close"])):
         np.abs(values, out=values)
-    if vendor.is_scaled and "factor" in fields and not is_whole_cents(values[CLOSE]):
-        factors = read_ratios(body.columns[fields["factor"]], mark)
-        values[ADJ_CLOSE] = values[CLOSE]
-        values[: CLOSE + 1] /= np.where(factors > 0, factors, np.nan)
-        values[VOLUME] *= factors
-        return Numbers(values, is_unreadable, {})
     adjustments = {role: read_ratios(body.columns[fields[role]], mark) for role in _adjustments_of(header, fields)}
     return Numbers(values, is_unreadable, adjustments)
 
@@ -227,6 +221,8 @@ def _prices_of(fields: Fields) -> Fields:
 
 def _adjustments_of(header: Header, fields: Fields) -> list[str]:
     """The roles that are needed to adjust the closes: none, if the vendor has done that."""
+    if "factor" in fields and vendor_of(header.cells).is_scaled:
+        return ["factor"]
     if "adj_close" in fields or "close" not in fields or recognise(header.cells[fields["close"]])[0] == "adj_close":
         return []
     return [role for role in ADJUSTMENTS if role in fields]
@@ -236,10 +232,17 @@ def _has_plus_signs(body: Body, column: int) -> bool:
     return is_text(body.columns[column]) and bool(pc.any(pc.starts_with(body.text(column), "+")).as_py())
 
 
-def _take(numbers: Numbers, rows: Array) -> tuple[Array, dict[str, Array]]:
+def _take(numbers: Numbers, rows: Array, vendor: Vendor) -> tuple[Array, dict[str, Array]]:
     """One ticker's values and adjustments."""
     values = numbers.values[:, rows]
     adjustments = {role: column[rows] for role, column in numbers.adjustments.items()}
+    factors = adjustments.get("factor")
+    if vendor.is_scaled and factors is not None and is_steady(factors) and not is_whole_cents(values[CLOSE]):
+        factors = np.where(factors > 0, factors, 1)
+        values[ADJ_CLOSE] = values[CLOSE]
+        values[: CLOSE + 1] /= factors
+        values[VOLUME] *= factors
+        return values, {}
     if "change" in adjustments and len(rows) > 1 and adjustments["change"][0] == 0:
         adjustments["change"][0] = np.nan  # filler, since the writer had no earlier close
     return np.abs(values) if _signs_show_direction(values[CLOSE]) else values, adjustments
@@ -270,10 +273,9 @@ def _describe(table: Table, tickers: list[str], days: Array) -> dict[str, Any]:
     header = table.header
     is_wide = header.is_closes_only or len(header.fields) > 1
     used = {role: column for role, column in header.roles.items() if role not in ("time", "text")}
-    columns, is_scaled = set(used.values()), vendor_of(header.cells).is_scaled
+    columns = set(used.values())
     for number, fields in enumerate(header.fields.values()):
         own = _prices_of(fields) | {role: fields[role] for role in _adjustments_of(header, fields)}
-        own |= {"factor": fields["factor"]} if is_scaled and "factor" in fields else {}
         columns |= set(own.values())
         used |= {} if number or header.is_closes_only else own
     names = {role: header.cells[column] for role, column in used.items()}

@@ -141,6 +141,9 @@ def _find_tables(node: Any, name: str, ticker: str, size: int) -> Iterator[tuple
         if records := _as_records(node):
             yield name, ticker, _from_records(records, size)
             return
+        if len(node) > 1 and all(isinstance(row, list) and all(map(_is_scalar, row)) for row in node):
+            yield name, ticker, _from_object({"columns": node[0], "data": node[1:]}, size)
+            return
         children = [(name, child) for child in node]
     elif isinstance(node, dict):
         ticker = _stated_ticker(node) or ticker

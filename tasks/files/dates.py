@@ -94,6 +94,7 @@ def _read_count(text: str) -> Stamp | None:
     return _unix_stamp(int(found[1])) if found else None
 
 
+@lru_cache(maxsize=1 << 16)
 def _read_day(text: str) -> Stamp:
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|^(\d{8})\.0+$", r"\2", text.strip(" ,-"))
     if era := re.match(r"(令和|平成|昭和|r|h) ?(\d\d?|元)", text):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from storage.errors import DataError
-from tasks.files.adjustments import ROUNDING, log_changes, rounding_error, stated_steps
+from tasks.files.adjustments import ROUNDING, is_adjusted, is_whole_cents, log_changes, rounding_error, stated_steps
 from tasks.files.bars import ADJ_CLOSE, CLOSE, TickerBars
 from tasks.files.dates import as_datetime
 from tasks.grid import Array
@@ -20,6 +20,8 @@ FAR_APART, MAX_DISAGREEING_DAYS = 0.05, 5
 RATIO_TOLERANCE, MIN_SHARE_AT_RATIO = 1e-3, 0.75
 # No dividend is this large, so such a step is a split if the close moves with it.
 SPLIT_STEP = 0.1
+# So many closes are not all in whole cents by chance.
+EDGE_BARS = 5
 
 
 def separate_securities(parts: list[TickerBars]) -> dict[str, list[TickerBars]]:
@@ -171,11 +173,14 @@ def _steps_between_downloads(
     step, move = given[starts], moves[starts]
     is_split = (np.abs(step) > SPLIT_STEP) & (np.abs(move + step) < np.abs(move) / 2)
     # One download that was cut into years or days has no step at most of its cuts.
-    is_dividend = (step > 0) & (np.mean(np.abs(step) < ROUNDING) > 0.5 if len(step) else False)
+    is_dividend = (step > 0) & ((np.abs(step) < ROUNDING).sum() > len(step) / 2)
     steps = np.where(is_split | is_dividend, step, stated[starts])
     for number, row in enumerate(starts):
         before, after = parts[origins[row - 1]], parts[origins[row]]
-        if before is after or before.days[-1] < after.days[0]:
+        if before is after:
+            continue
+        if before.days[-1] < after.days[0]:
+            steps[number] += _dividends_since(before, after)
             continue
         older, newer = _shared_days(before, after)
         with np.errstate(all="ignore"):
@@ -184,6 +189,16 @@ def _steps_between_downloads(
             steps[number] = given[row] - np.median(shifts[np.isfinite(shifts)])
         steps[number] -= _log_price_ratio(older, newer)
     return steps
+
+
+def _dividends_since(older: TickerBars, newer: TickerBars) -> float:
+    """The dividends by which a download's closes were lowered, if those of the one before end as quoted."""
+    close = newer.values[CLOSE]
+    if "dividend" not in newer.adjustments or not is_adjusted(close, newer.vendor):
+        return 0
+    if not is_whole_cents(older.values[CLOSE, -EDGE_BARS:]) or is_whole_cents(close[:EDGE_BARS]):
+        return 0
+    return float(np.nansum(np.log1p(np.fmax(newer.adjustments["dividend"], 0) / np.where(close > 0, close, np.nan))))
 
 
 def _with_steps(bars: TickerBars, rows: Array, steps: Array) -> TickerBars:

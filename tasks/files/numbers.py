@@ -27,7 +27,7 @@ BLANKS = pa.array(["", "-", "--", "---", "—", "–", "－", ".", "null", "none
 CURRENCY = r"(?:[a-z]{0,2}\$|[¥₩€£₹\\원円주株]|usd|krw|jpy|eur|gbp|inr|rs\.?)?"
 NUMBER = re.compile(
     rf"(?P<sign>[-+(]?){CURRENCY}(?P<inner_sign>-?)(?P<digits>[.,]?\d[\d.,]*)(?:e(?P<power>[-+]?\d{{1,3}}))?"
-    rf"(?P<suffix>{'|'.join(POWERS)})?{CURRENCY}\)?"
+    rf"(?P<suffix>{'|'.join(POWERS)})?{CURRENCY}(?P<last_sign>-?)\)?"
 )
 # Digits that can be read with each decimal mark; the other mark may group them in threes, or as India does.
 READABLE = {
@@ -79,7 +79,7 @@ def read_number(cell: str, mark: str = ".") -> float | None:
     mark = mark if mark in marks else marks
     digits = found["digits"].replace(OTHER_MARK[mark], "").replace(mark, ".")
     value = float(f"{digits}e{int(found['power'] or 0) + POWERS.get(found['suffix'], 0)}")
-    is_negative = found["sign"] in ("-", "(") or found["inner_sign"]
+    is_negative = found["sign"] in ("-", "(") or found["inner_sign"] or found["last_sign"]
     return None if np.isinf(value) else -value if is_negative else value
 
 
@@ -108,6 +108,8 @@ def is_text(cells: pa.Array) -> bool:
 
 
 def _split(cell: str) -> re.Match[str] | None:
+    if found := NUMBER.fullmatch(cell):
+        return found
     text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
     return NUMBER.fullmatch(re.sub(r"^=|[\"'’]|(?<!\d)\s|\s(?!\d)|\s(?=\d{3}(?!\d))", "", text))
 

@@ -20,6 +20,8 @@ class Vendor:
     has_signed_prices: bool = False
     # Its closes already allow for what its columns of splits, dividends or factors say.
     is_adjusted: bool = False
+    # They allow for its dividends, unless they are in whole cents as quoted prices are.
+    may_be_adjusted: bool = False
     # Its prices are the quoted ones times its factor.
     is_scaled: bool = False
     # A split's factor stands on the last day before the split.
@@ -93,6 +95,7 @@ VENDORS = (
     Vendor("Nixtla", ("ds y",), headers={"date": "ds", "ticker": "uniqueid", "close": "y"}),
     Vendor("Qlib", ("close factor",), is_scaled=True),
     Vendor("yfinance", ("dividends stocksplits",), is_adjusted=True),
+    Vendor("yfinance, with columns removed", ("dividends",), may_be_adjusted=True),
     # These letters are also tickers, which would stand among many more in a wide table.
     Vendor("one-letter headers", ("o h l c",), max_columns=12, headers=ONE_LETTER),
 )

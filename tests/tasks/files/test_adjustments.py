@@ -56,6 +56,7 @@ STATED = {
         {"Close": ADJUSTED, "Dividends": DIVIDENDS / 2, "Stock Splits": on(SPLIT_DAY, 2, 0)},
         TOTAL,
     ),
+    "dividends that the closes allow for": ({"Close": ADJUSTED, "Dividends": DIVIDENDS / 2}, TOTAL),
     "events beside an adjusted close": ({"Adj Close": ADJUSTED, "split": SPLITS, "dividend": DIVIDENDS}, TOTAL),
 }
 
@@ -68,8 +69,8 @@ def test_a_column_of_adjustments_gives_the_true_returns(tmp_path, kind):
 
 @pytest.mark.parametrize(
     "columns",
-    [{"return": TOTAL.shift(-1)}, {"전일비": CLOSE.diff().abs()}, {"dividend": 4.0}],
-    ids=["tomorrow's return", "a change without its sign", "a yearly dividend"],
+    [{"return": TOTAL.shift(-1)}, {"전일비": CLOSE.diff().abs()}, {"dividend": 4.0}, {"factor": 1 + TOTAL}],
+    ids=["tomorrow's return", "a change without its sign", "a yearly dividend", "a signal"],
 )
 def test_a_column_that_does_not_fit_the_closes_adjusts_nothing_and_is_named(tmp_path, columns):
     read = read_prices(save(tmp_path, {"A.csv": table(**columns).to_csv(index=False)}))
@@ -126,6 +127,11 @@ def test_downloads_of_different_days_give_no_false_return(tmp_path, spans, style
     parts = [download(*span, style) for span in spans]
     files = {"A.csv": pd.concat(parts)} if is_one_file else {f"A ({n}).csv": part for n, part in enumerate(parts)}
     assert returns(tmp_path, files) == near(TOTAL)
+
+
+def test_adjusted_downloads_that_do_not_overlap_are_linked_by_their_dividends(tmp_path):
+    parts = [download(*span, "adjusted").assign(Dividends=DIVIDENDS) for span in [(0, 5), (6, 14)]]
+    assert returns(tmp_path, {"A (1).csv": parts[0], "A (2).csv": parts[1]}) == near(TOTAL[:15])
 
 
 def test_one_download_cut_into_files_keeps_the_events_at_its_cuts(tmp_path):

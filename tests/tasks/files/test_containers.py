@@ -30,6 +30,7 @@ FILES = {
         f"{orient}/ABC.json": INDEXED.to_json(orient=orient, date_format="iso")
         for orient in ("columns", "index", "split", "table")
     },
+    "rows/ABC.json": json.dumps([list(FRAME), *(bar[1:] for bar in BARS)]),
     "numbered/ABC.json": FRAME.to_json(),
     "wrapped.json": json.dumps({"symbol": "ABC", "date": "2024-01-17", "historical": RECORDS}),
     "keyed.json": json.dumps({"bars": {"ABC": LETTERS}, "next": None}),

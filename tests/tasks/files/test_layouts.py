@@ -49,7 +49,7 @@ LAYOUTS = {
     "2024年1月12日,1010,1040,1000,1020.5,5\n2024年1月16日,1021,1060,1015,1050,76700\n",
     "one letter each": "Date,O,H,L,C,V\n" + BODY,
     "Bloomberg": "Dates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME\n" + BODY,
-    "CRSP": "date,OPENPRC,ASKHI,BIDLO,PRC,VOL\n" + BODY.replace("1050", "-1050"),
+    "CRSP": "date,OPENPRC,ASKHI,BIDLO,PRC,VOL\n" + BODY.replace("1050", "-1050").replace("1020.5", "1020.5-"),
     "signs for the day's direction": KOREAN.replace("1020.5", "-1020.5").replace(",1050", ",+1050"),
     "no header over the row labels": "Date,Open,High,Low,Close,Volume\n1," + BODY.replace("\n2", "\n2,2"),
     "no header over the dates": "Open,High,Low,Close,Volume\n" + BODY,
