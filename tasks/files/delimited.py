@@ -63,8 +63,9 @@ class DelimitedSheet:
             yield [cell.strip() for cell in row]
 
     def body(self, start: int, width: int) -> Body:
-        lines = self.content.count(b"\n") or self.content.count(b"\r")
-        limits.check_table(lines, width, self.size)
+        # Counting takes time, and a small file can't have too many.
+        if len(self.content) * width * limits.CELL_BYTES > limits.ALWAYS_ALLOWED_BYTES:
+            limits.check_table(max(map(self.content.count, (b"\n", b"\r"))), width, self.size)
         reader = self._reader()
         for _ in islice(reader, start):
             pass
@@ -72,9 +73,7 @@ class DelimitedSheet:
         if next(reader, None) is None:
             return Body([pa.array([], pa.string())] * width, start)
         columns, uneven = self._parse(lines_above, width)
-        if b'"' in self.content and lines_above + len(columns[0]) + len(uneven) < lines + (
-            self.content[-1:] not in b"\r\n"
-        ):
+        if b'"' in self.content and lines_above + len(columns[0]) + len(uneven) < len(self.content.splitlines()):
             self._check_quotes()
         return self._with_uneven_rows(columns, uneven, start) if uneven else Body(columns, start)
 

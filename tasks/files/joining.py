@@ -60,6 +60,8 @@ def join_parts(parts: list[TickerBars]) -> tuple[TickerBars, list[str]]:
     """
     bars, origins = _concatenate(parts)
     _check_one_security(bars, origins, parts)
+    if not bars.adjustments and not len(_download_starts(bars.values[CLOSE], bars.values[ADJ_CLOSE], origins)):
+        return bars, []
     rows = np.flatnonzero(bars.values[CLOSE] > 0)
     rows = rows[np.diff(bars.days[rows], append=np.inf) > 0]
     if len(rows) < 2:
@@ -67,8 +69,6 @@ def join_parts(parts: list[TickerBars]) -> tuple[TickerBars, list[str]]:
     close, adjusted = bars.values[CLOSE, rows], bars.values[ADJ_CLOSE, rows]
     adjusted = np.where(adjusted > 0, adjusted, np.nan)
     starts = _download_starts(close, adjusted, origins[rows])
-    if not len(starts) and not bars.adjustments:
-        return bars, []
 
     columns = {role: values[rows] for role, values in bars.adjustments.items()}
     stated, unmatched = stated_steps(bars.days[rows], close, columns, bars.vendor)
@@ -154,7 +154,7 @@ def _download_starts(close: Array, adjusted: Array, origins: Array) -> Array:
     A download ends with an adjusted close equal to the close, so it shows even where more rows were pasted below it.
     """
     follows_end = (adjusted[:-1] == close[:-1]) & (adjusted[1:] < close[1:] * (1 - RATIO_TOLERANCE))
-    follows_end[0] = False  # one bar is no download
+    follows_end[:1] = False  # one bar is no download
     return np.flatnonzero(follows_end | (np.diff(origins) != 0)) + 1
 
 
