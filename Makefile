@@ -26,7 +26,7 @@ bench: install
 	$(BIN)/python -m benchmarks.pipeline $(BENCH)
 
 docs/settings.md: install
-	$(BIN)/python -c "from flows.settings_file import settings_page; print(settings_page(), end='')" > $@
+	$(BIN)/python -c "from flows.config.template import settings_page; print(settings_page(), end='')" > $@
 
 docs/features.md: install
 	$(BIN)/python -c "from tasks.features.page import features_page; print(features_page(), end='')" > $@

@@ -24,13 +24,13 @@ from benchmarks.processes import in_new_process, peak_megabytes
 from storage.cache import StageCache
 from storage.schemas.fit import HISTORY
 from storage.tables import Refs, conform
+from tasks.arrays.grid import Array
 from tasks.cluster.kmeans import DBA_ROUNDS, FastTimeSeriesKMeans, TimeSeriesKMeans
 from tasks.cluster.settings import ClusterSettings
-from tasks.files.listing import scan_files
-from tasks.files.prices import read_price_files
-from tasks.files.settings import ColumnSettings, FileSettings
-from tasks.grid import Array
 from tasks.outliers.settings import OutlierSettings
+from tasks.sources.files.listing import scan_files
+from tasks.sources.files.prices import read_price_files
+from tasks.sources.files.settings import ColumnSettings, FileSettings
 
 MIN_COVERAGE = 0.9
 PEER_JOBS = 2

@@ -29,6 +29,7 @@ from storage.schemas.market import SESSIONS
 from storage.schemas.text import NEWS
 from storage.tables import conform
 from storage.vectors import VectorStore
+from tasks.arrays.grid import Array
 from tasks.embed.checkpoint import load_checkpoint
 from tasks.embed.encoder import encode_chunks
 from tasks.embed.filling import fill_store
@@ -38,7 +39,6 @@ from tasks.embed.outputs import text_outputs
 from tasks.embed.pretrained import PretrainedEncoder, load_pretrained
 from tasks.embed.settings import TextSettings
 from tasks.embed.spec import describe_encoder
-from tasks.grid import Array
 
 MIN_COSINE, MAX_PROBABILITY_ERROR = 0.999, 0.02
 WORDS = [f"w{number}" for number in range(30_000)]

@@ -19,9 +19,9 @@ from storage.forecasts import ForecastStore
 from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS
 from storage.schemas.market import PANEL
 from storage.tables import Ref, conform
-from tasks.calendar.task import list_sessions
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.task import evaluate, keep_outcomes, track_record
+from tasks.sources.calendar import list_sessions
 from tests.tasks.evaluate.markets import forecasts_of, noisy_view, panel_of, random_returns
 
 MODELS = (ENSEMBLE, "mlp", "lstm", *BASELINES)

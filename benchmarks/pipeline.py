@@ -25,7 +25,7 @@ import httpx
 import pandas as pd
 import psutil
 
-from flows.simulation import Simulation, write_market
+from flows.cli.simulation import Simulation, write_market
 
 PROGRAMS = Path(sys.executable).parent
 NAME = "bench"

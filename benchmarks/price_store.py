@@ -12,7 +12,7 @@ from storage.cache import StageCache
 from storage.prices import PriceHistory, PriceStore
 from storage.schemas.market import BAR_VALUES, MEMBERS
 from storage.tables import conform
-from tasks.prices.task import gather_prices, survey_prices
+from tasks.sources.prices.task import gather_prices, survey_prices
 
 
 def main(ticker_count: int = 3500, bar_count: int = 2000) -> None:

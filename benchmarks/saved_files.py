@@ -12,11 +12,12 @@ from pathlib import Path
 
 from flows.pipeline import compose
 from flows.presets import PRESETS
+
 from storage.cache import StageCache
 from storage.errors import DataError
-from tasks.files.listing import scan_files
-from tasks.files.prices import read_price_files
-from tasks.files.settings import ColumnSettings, FileSettings
+from tasks.sources.files.listing import scan_files
+from tasks.sources.files.prices import read_price_files
+from tasks.sources.files.settings import ColumnSettings, FileSettings
 
 BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -35,7 +36,7 @@ def describe(path: Path, settings: FileSettings, cache: StageCache) -> str:
 
 
 def main(paths: list[Path], market: str) -> None:
-    settings = compose(market, {}, []).files
+    settings = compose(market, {}, {}).files
     with tempfile.TemporaryDirectory() as folder:
         for path in paths:
             try:

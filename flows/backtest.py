@@ -1,33 +1,93 @@
 """The backtest flow: the nightly run replayed, a refit period at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from prefect import flow
 
 from flows.config import Config
-from flows.dates import parse_day
-from flows.fitting import Fit, fit_models, make_forecasts
-from flows.frame import FLOW_OPTIONS, NO_SETTINGS, failing_plainly, open_pipeline, running
-from flows.inputs import Inputs, embed_text, load_calendar, load_inputs
-from flows.reporting import write_report
-from flows.results import judge_backtest, keep_evidence, keep_trial, require_forecasts, write_output
-from flows.run import Run
+from flows.config.layers import NO_SETTINGS
+from flows.engine.results import Forecasts, Inputs, Period
+from flows.engine.run import Run
+from flows.nightly import forecast_period
+from flows.steps import deliver, evidence, load
 from storage.errors import DataError, SettingsError
 from storage.export import check_export_path, export_table
-from storage.tables import Refs
+from storage.tables import Ref
 from tasks.evaluate.task import ablate as compare_groups
-from tasks.evaluate.task import evaluate
-from tasks.history.cutoff import last_session_before, period_start
+from tasks.history.cutoff import period_start
 from tasks.progress import progress
 
 ABLATIONS = {"clusters": ("cluster",), "text": ("text", "market_text")}
 
 
-@flow(name="backtest", **FLOW_OPTIONS)
-@failing_plainly
-def backtest(
+def run_backtest(
+    run: Run,
+    start: str,
+    end: str = "",
+    fit_once: bool = False,
+    ablate: bool = False,
+    output: str = "",
+    all_models: bool = False,
+) -> None:
+    first, last = load.parse_day(start, "--start"), load.parse_day(end, "--end")
+    if first is None or (last is not None and last < first):
+        raise SettingsError("A backtest needs a --start that is not after its --end.")
+    if output:
+        check_export_path(Path(output))
+    sessions = load.calendar(run)
+    prices = load.prices(run, sessions, fetch_through=None)
+    news = load.news(run, sessions, prices, is_fetching=False)
+    inputs = load.panel(run, sessions, prices, news)
+    periods = _periods(inputs.days, first, last, "" if fit_once else run.config.refit)
+    day = run.results.as_of = periods[-1].last
+
+    forecasts = _replay(run, inputs, periods)
+
+    deliver.hand_over(run, forecasts, output, all_models)
+    name = f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}"
+    folder = deliver.keep_trial(run, forecasts, f"{name}_fit-once" if fit_once else name, all_models)
+    scores, stored = evidence.score_backtest(run, inputs, forecasts)
+    run.results.backtest, run.results.files.metrics = scores, folder / "metrics.parquet"
+    export_table(iter([scores.metrics.arrow()]), folder / "metrics.parquet")
+    evidence.judge_backtest(run, inputs, stored)
+    if ablate:
+        names = [name for name in ABLATIONS if name != "text" or forecasts[-1].text]
+        without = {name: _score_without(run, name, inputs, periods) for name in names}
+        run.results.ablation = run.runner.run(compare_groups, scores.days, without, run.config.evaluate)["ablation"]
+    deliver.report(run, inputs, forecasts[-1], day, folder)
+
+
+def _periods(days: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp | None, refit: str) -> list[Period]:
+    chosen = days[(days >= first) & (days <= (last or days[-1]))].to_series()
+    if chosen.empty:
+        raise DataError(f"The prices run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}: no session is in that span.")
+    periods = chosen.groupby(lambda day: period_start(day, refit) if refit else first)
+    return [Period(start, span.iloc[0], span.iloc[-1]) for start, span in periods]
+
+
+def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Forecasts]:
+    with progress("backtest periods", len(periods)) as advance:
+
+        def replay(period: Period) -> Forecasts:
+            forecasts = forecast_period(
+                replace(run, runner=run.runner.labelled(f"{period.first:%Y-%m-%d}")), inputs, period
+            )
+            advance(1)
+            return forecasts
+
+        return run.runner.side_by_side(replay, periods)
+
+
+def _score_without(run: Run, name: str, inputs: Inputs, periods: list[Period]) -> Ref:
+    kept = [group for group in run.config.features.inputs if group not in ABLATIONS[name]]
+    config = run.config.model_copy(update={"features": run.config.features.model_copy(update={"inputs": kept})})
+    other = replace(run, pipeline=replace(run.pipeline, config=config), runner=run.runner.labelled(f"without {name}"))
+    return evidence.score_backtest(other, inputs, _replay(other, inputs, periods))[0].days
+
+
+def _backtest(
     name: str,
     start: str,
     end: str = "",
@@ -53,95 +113,17 @@ def backtest(
         home: The folder that holds the pipelines.
         config: Settings for this run. A field that is left empty keeps the pipeline's own value.
     """
-    with running(open_pipeline(name, home, config, overrides), is_trial=True) as run:
+    from flows.engine.on_prefect.flow import running_on_prefect
+
+    with running_on_prefect(name, home, config, overrides, start=start) as run:
         run_backtest(run, start, end, fit_once, ablate, output, all_models)
     return run
 
 
-@dataclass(frozen=True)
-class Period:
-    cutoff: pd.Timestamp
-    first: pd.Timestamp
-    last: pd.Timestamp
+def __getattr__(name: str) -> Any:
+    """`backtest`, the Prefect flow, is made when it is asked for: a call from Python needs no Prefect."""
+    if name != "backtest":
+        raise AttributeError(name)
+    from flows.engine.on_prefect.flow import as_flow
 
-
-@dataclass(frozen=True)
-class Replayed:
-    text: Refs
-    fit: Fit
-    made: Refs
-
-
-def run_backtest(
-    run: Run,
-    start: str,
-    end: str = "",
-    fit_once: bool = False,
-    ablate: bool = False,
-    output: str = "",
-    all_models: bool = False,
-) -> None:
-    first, last = parse_day(start, "--start"), parse_day(end, "--end")
-    if first is None or (last is not None and last < first):
-        raise SettingsError("A backtest needs a --start that is not after its --end.")
-    if output:
-        check_export_path(Path(output))
-    inputs = load_inputs(run, load_calendar(run), fetch_through=None)
-    periods = _periods(inputs.days, first, last, "" if fit_once else run.config.refit)
-    day = run.as_of = periods[-1].last
-
-    replayed = _replay(run, inputs, periods)
-    forecasts, latest = [period.made["forecasts"] for period in replayed], replayed[-1]
-    run.fit = latest.fit
-    require_forecasts(forecasts, latest.made["skipped"], day)
-    write_output(run, forecasts, output, all_models)
-    folder = keep_trial(run, forecasts, f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}{'_fit-once' * fit_once}", all_models)
-
-    scores, kept = _score(run, inputs, replayed)
-    run.files["Metrics"] = folder / "metrics.parquet"
-    export_table(iter([scores["metrics"].arrow()]), run.files["Metrics"])
-    run.results |= latest.made | {"members": inputs.members, "metrics": scores["metrics"]}
-    judge_backtest(run, inputs, kept, day)
-    if ablate:
-        groups = [name for name in ABLATIONS if name != "text" or latest.text]
-        others = {name: _without(run, name) for name in groups}
-        days = {
-            name: _score(other, inputs, _replay(other, inputs, periods))[0]["days"] for name, other in others.items()
-        }
-        run.results |= run.runner.run(compare_groups, scores["days"], days, run.config.evaluate)
-    write_report(run, inputs, latest.text, latest.fit, {}, scores, folder)
-
-
-def _periods(days: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp | None, refit: str) -> list[Period]:
-    chosen = days[(days >= first) & (days <= (last or days[-1]))].to_series()
-    if chosen.empty:
-        raise DataError(f"The prices run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}: no session is in that span.")
-    periods = chosen.groupby(lambda day: period_start(day, refit) if refit else first)
-    return [Period(last_session_before(days, start), span.iloc[0], span.iloc[-1]) for start, span in periods]
-
-
-def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Replayed]:
-    with progress("backtest periods", len(periods)) as advance:
-
-        def replay(period: Period) -> Replayed:
-            labelled = replace(run, runner=run.runner.labelled(f"{period.first:%Y-%m-%d}"))
-            text = embed_text(labelled, inputs, period.cutoff)
-            fit = fit_models(labelled, inputs, text, period.cutoff)
-            made = make_forecasts(labelled, inputs, text, fit, period.first, period.last)
-            advance(1)
-            return Replayed(text, fit, made)
-
-        return run.runner.side_by_side(replay, periods)
-
-
-def _score(run: Run, inputs: Inputs, replayed: list[Replayed]) -> tuple[Refs, Path]:
-    """The scores, and where they are kept as evidence."""
-    forecasts = [period.made["forecasts"] for period in replayed if period.made["forecasts"].rows]
-    scores = run.runner.run(evaluate, forecasts, inputs.panel, run.config.evaluate)
-    return scores, keep_evidence(run, inputs, scores, any(period.fit.uses_text() for period in replayed))
-
-
-def _without(run: Run, name: str) -> Run:
-    kept = [group for group in run.config.features.inputs if group not in ABLATIONS[name]]
-    config = run.config.model_copy(update={"features": run.config.features.model_copy(update={"inputs": kept})})
-    return replace(run, pipeline=replace(run.pipeline, config=config), runner=run.runner.labelled(f"without {name}"))
+    return as_flow(_backtest, name)

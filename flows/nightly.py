@@ -1,24 +1,48 @@
 """The nightly flow: from prices and news to published forecasts."""
 
 from pathlib import Path
-
-from prefect import flow
+from typing import Any
 
 from flows.config import Config
-from flows.dates import parse_day, session_to_fetch, session_to_forecast
-from flows.fitting import fit_models, make_forecasts
-from flows.frame import FLOW_OPTIONS, NO_SETTINGS, failing_plainly, open_pipeline, running
-from flows.inputs import embed_text, load_calendar, load_inputs
-from flows.reporting import write_report
-from flows.results import deliver, keep_score, require_forecasts, write_output
-from flows.run import Run
+from flows.config.layers import NO_SETTINGS
+from flows.engine.results import Fit, Forecasts, Inputs, Period
+from flows.engine.run import Run
+from flows.steps import deliver, evidence, fit, load
 from storage.export import check_export_path
-from tasks.history.cutoff import last_session_before, period_start
+from tasks.history.cutoff import period_start
 
 
-@flow(name="nightly", **FLOW_OPTIONS)
-@failing_plainly
-def nightly(
+def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = False) -> None:
+    asked = load.parse_day(as_of, "--as-of")
+    if output:
+        check_export_path(Path(output))
+    sessions = load.calendar(run)
+    through = load.session_to_fetch(run, sessions, asked)
+    prices = load.prices(run, sessions, through)
+    news = load.news(run, sessions, prices, is_fetching=True)
+    inputs = load.panel(run, sessions, prices, news)
+    day = run.results.as_of = load.session_to_forecast(run, inputs, asked, through)
+
+    forecasts = forecast_period(run, inputs, Period(period_start(day, run.config.refit), day, day))
+
+    deliver.hand_over(run, [forecasts], output, all_models)
+    folder = deliver.publish(run, forecasts, day)
+    evidence.evaluate(run, inputs, forecasts, day)
+    deliver.report(run, inputs, forecasts, day, folder)
+
+
+def forecast_period(run: Run, inputs: Inputs, period: Period) -> Forecasts:
+    """Fits on the data before the period, and forecasts its sessions. A backtest does this for one after another."""
+    text = fit.embed(run, inputs, period)
+    history = fit.history(run, inputs, text, period.cutoff(inputs))
+    outliers = fit.outliers(run, history)
+    clusters = fit.cluster(run, outliers)
+    features = fit.features(run, history, outliers, clusters)
+    models = fit.train(run, features)
+    return fit.forecast(run, inputs, text, Fit(period.cutoff(inputs), outliers, clusters, features, models), period)
+
+
+def _nightly(
     name: str,
     as_of: str = "",
     overrides: tuple[str, ...] | str = (),
@@ -40,32 +64,17 @@ def nightly(
         home: The folder that holds the pipelines.
         config: Settings for this run. A field that is left empty keeps the pipeline's own value.
     """
-    pipeline = open_pipeline(name, home, config, overrides)
-    with running(pipeline, is_trial=bool(pipeline.overrides or as_of), until=until) as run:
+    from flows.engine.on_prefect.flow import running_on_prefect
+
+    with running_on_prefect(name, home, config, overrides, until, as_of=as_of) as run:
         run_night(run, as_of, output, all_models)
     return run
 
 
-def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = False) -> None:
-    asked = parse_day(as_of, "--as-of")
-    if output:
-        check_export_path(Path(output))
-    sessions = load_calendar(run)
-    through = session_to_fetch(run, sessions, asked)
-    inputs = load_inputs(run, sessions, through)
-    day = run.as_of = session_to_forecast(run, inputs, asked, through)
+def __getattr__(name: str) -> Any:
+    """`nightly`, the Prefect flow, is made when it is asked for: a call from Python needs no Prefect."""
+    if name != "nightly":
+        raise AttributeError(name)
+    from flows.engine.on_prefect.flow import as_flow
 
-    cutoff = last_session_before(inputs.days, period_start(day, run.config.refit))
-    text = embed_text(run, inputs, cutoff)
-    fit = run.fit = fit_models(run, inputs, text, cutoff)
-    made = make_forecasts(run, inputs, text, fit, day, day)
-    require_forecasts([made["forecasts"]], made["skipped"], day)
-    run.results |= made | {"members": inputs.members}
-    write_output(run, [made["forecasts"]], output, all_models)
-    run.passed("forecast")
-
-    folder = deliver(run, made["forecasts"], day)
-    run.passed("publish")
-    live, backtests = keep_score(run, inputs, made["skipped"], day)
-    run.passed("evaluate")
-    write_report(run, inputs, text, fit, live, backtests, folder)
+    return as_flow(_nightly, name)

@@ -1,10 +1,12 @@
-"""Writes that a crash or a full disk can't leave half done."""
+"""Writes that a crash or a full disk can't leave half done, and locks that it releases."""
 
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -26,3 +28,11 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_held(lock: FileLock) -> bool:
+    try:
+        with lock.acquire(blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from storage.schemas.common import NOTE_FIELDS
+from storage.schemas.common import NOTES
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class Note:
     is_warning: bool = False
     # The first session on which it could have been said. None is any.
     known_on: datetime | None = None
+
+    def subject(self) -> str:
+        """What it is about. A backtest's fits each say the same of one subject, but for their numbers."""
+        names = {name: value for name, value in self.figures.items() if isinstance(value, str | list)}
+        return f"{self.kind} {self.figures if self.is_warning else names}"
 
     def row(self) -> dict[str, Any]:
         figures = json.dumps({name: _plain(value) for name, value in self.figures.items()}, ensure_ascii=False)
@@ -39,7 +44,7 @@ def warning(kind: str, /, known_on: datetime | None = None, **figures: Any) -> N
 
 
 def note_rows(notes: Iterable[Note]) -> pa.Table:
-    return pa.Table.from_pylist([found.row() for found in notes], NOTE_FIELDS)
+    return pa.Table.from_pylist([found.row() for found in notes], NOTES)
 
 
 def read_notes(table: pa.Table) -> list[Note]:
@@ -53,3 +58,7 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def notes_table(notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> pa.Table:
+    return note_rows([*(warning("text", text=text) for text in warnings), *(note("text", text=text) for text in notes)])

@@ -17,7 +17,7 @@ HUGE_PAGES = "THP_MEM_ALLOC_ENABLE"
 if Path("/sys/kernel/mm/transparent_hugepage").exists():
     os.environ.setdefault(HUGE_PAGES, "1")
 
-
+DEFAULT_THREADS = torch.get_num_threads()
 # Held by whoever uses torch's global generators, or patches torch as transformers does while it loads.
 TORCH_GLOBALS = threading.Lock()
 

@@ -90,6 +90,13 @@ def _coverage_drift(gap: float, **_: Any) -> str:
 TEMPLATES: dict[str, str | Callable[..., str]] = {
     # Words that were stored as such, or that come from outside.
     "text": "{text}",
+    # A run.
+    "no text": "No text: forecasting from prices alone.",
+    "text model failed": "{cause}. Forecasting from prices alone.",
+    "text recalled": "{cause}. Only text embedded earlier is used.",
+    "bar unfinished": "The bar of {closed} may still change, so this run is for {finished}: run later.",
+    "no trading": "Nothing traded on {wanted}, so the forecast is from the close of {as_of}.",
+    "stale prices": "The prices end on {as_of}, {age:,} days ago: the last session was {wanted}.",
     # The verdict.
     "live basis": "Based on the live record: {sessions:,} sessions from {start} to {end}.",
     "backtest basis": "Based on a backtest: {sessions:,} sessions from {start} to {end}.",

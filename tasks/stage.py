@@ -1,23 +1,38 @@
-"""Turns a function from references to tables into a Prefect task that caches to parquet."""
+"""Turns a function from references to tables into a stage that caches to parquet."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, Generic, ParamSpec
 
-from prefect import Task
-from prefect.cache_policies import NO_CACHE
-from prefect.logging import get_run_logger
-from prefect.states import Completed, Failed, State
 from threadpoolctl import threadpool_limits
 
 from storage.cache import Outputs, StageCache
-from storage.errors import AfterbellError
 from storage.tables import Refs, release_memory
 from tasks.keys import stage_key
 
 Inputs = ParamSpec("Inputs")
+
+_lock = threading.Lock()
+_running: list[object] = []
+_limits = ExitStack()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS rounds by its thread count, and training magnifies that. The last stage to end restores the caller's."""
+    with _lock:
+        _running.append(_limits.enter_context(threadpool_limits(1, "blas")))
+    try:
+        yield
+    finally:
+        with _lock:
+            _running.pop()
+            if not _running:
+                _limits.close()
 
 
 @dataclass(frozen=True)
@@ -28,15 +43,14 @@ class Stage(Generic[Inputs]):
     is_volatile: bool
 
     def execute(self, cache: StageCache, /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> tuple[Refs, bool]:
-        """The stage's outputs, and whether they are new. Needs no Prefect server."""
+        """The stage's outputs, and whether they are new."""
         folder, key = self.name.replace(" ", "-"), None
         if not self.is_volatile:
             key = stage_key(self.compute.__module__, self.libraries, self.bind(*args, **kwargs))
             if refs := cache.get(folder, key):
                 return refs, False
-        # BLAS rounds by its thread count, and training magnifies that. Never restored, since stages run side by side.
-        threadpool_limits(1, "blas")
-        outcome = cache.put(folder, key, self.compute(*args, **kwargs))
+        with _one_blas_thread():
+            outcome = cache.put(folder, key, self.compute(*args, **kwargs))
         release_memory()
         return outcome
 
@@ -46,27 +60,6 @@ class Stage(Generic[Inputs]):
     def __reduce__(self) -> tuple[Callable[[str], Any], tuple[str]]:
         """Another process gets a stage by its name, and runs the code from which it makes the key."""
         return resolve_name, (f"{self.compute.__module__}:{self.compute.__name__}",)
-
-    def task(self, run_name: str) -> Task[..., Any]:
-        # Prefect's own cache still reports a hit when the file behind a reference is gone.
-        def run(cache: StageCache, inputs: dict[str, Any]) -> tuple[Refs, bool] | State[Any]:
-            try:
-                refs, is_new = outcome = self.execute(cache, **inputs)  # type: ignore[call-arg]
-            except (AfterbellError, OSError) as error:
-                # One line in the UI, with no traceback. The caller still gets the error raised.
-                return Failed(message=str(error), data=error)
-            sizes = ", ".join(f"{name} ({ref.rows:,} rows)" for name, ref in refs.items() if ref.rows)
-            get_run_logger().info("%s %s", "Wrote" if is_new else "Reused", sizes or "no rows")
-            return outcome if is_new else Completed(name="Cached", data=outcome)
-
-        return Task(
-            run,
-            name=self.name,
-            description=self.compute.__doc__,
-            task_run_name=run_name.replace("{", "{{").replace("}", "}}"),
-            cache_policy=NO_CACHE,
-            persist_result=False,
-        )
 
 
 def stage(

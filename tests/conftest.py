@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import flows  # noqa: F401 (switches telemetry off)
+import flows.engine.on_prefect  # noqa: F401 (switches telemetry off)
 from storage.cache import StageCache
 from storage.tables import conform
 from tasks import keys
@@ -25,7 +25,7 @@ def as_ref(cache):
 
 @pytest.fixture(scope="session")
 def sessions_of(tmp_path_factory):
-    from tasks.calendar.task import list_sessions
+    from tasks.sources.calendar import list_sessions
 
     shared = StageCache(tmp_path_factory.mktemp("calendars"))
     return lambda code="XNYS", closures=(): list_sessions.execute(shared, code, list(closures), 2027)[0]["sessions"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from flows.pipeline import as_overrides, read_settings_file
+from flows.config.layers import as_overrides, read_settings_file
 from tasks.train.task import WEIGHTS
 from tests.flows.desk import Desk, output, rows_of, small_market
 from tests.tasks.embed.tiny_bert import KR_FINBERT_LABELS, save_tiny_bert

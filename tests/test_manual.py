@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from flows.settings_file import settings_page
+from flows.config.template import settings_page
 from tests.flows.desk import Desk, small_market
 from tests.tasks.report.runs import data_of
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from storage.schemas.common import DAY, NOTE_FIELDS
+from storage.schemas.common import DAY, NOTES
 from storage.schemas.forecasts import FORECASTS, QUANTILES
 from storage.schemas.market import PANEL
 
@@ -135,7 +135,7 @@ OTHER_TRIES = pa.schema([("settings", pa.int32()), ("spans", pa.int32())])
 
 # A note for each statement, in reading order. `basis` is live, backtest or none, the same on every row. `topic` is
 # "basis", "close to close", "after costs", "intervals" or "warning". `has_skill` is null but on a topic's finding.
-VERDICT = pa.schema([("basis", pa.string()), ("topic", pa.string()), ("has_skill", pa.bool_()), *NOTE_FIELDS])
+VERDICT = pa.schema([("basis", pa.string()), ("topic", pa.string()), ("has_skill", pa.bool_()), *NOTES])
 
 # The ensemble with and without a feature group, on the days both have. `gain` and `t` are positive where the group
 # helps, whichever way the metric runs. `finding` is adds, costs, no detectable effect or not used.

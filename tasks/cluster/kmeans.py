@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from joblib import cpu_count, effective_n_jobs
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.progress import progress
 
 with warnings.catch_warnings():

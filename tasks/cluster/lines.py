@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 
 
 def mean_lines(z: Array, labels: Array, count: int) -> Array:

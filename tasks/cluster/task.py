@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 
 from storage.cache import Outputs
-from storage.schemas.common import notes_table
+from storage.notes import notes_table
 from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS
 from storage.tables import Ref, conform
+from tasks.arrays.grid import Array, Grid
 from tasks.cluster.lines import distances_to, mean_lines
 from tasks.cluster.settings import ClusterSettings
-from tasks.grid import Array, Grid
 from tasks.stage import stage
 
 MIN_COVERAGE = 0.9

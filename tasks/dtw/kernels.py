@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tasks.arrays.grid import Array
 from tasks.dtw.compiling import inner, kernel
 from tasks.dtw.simd import LANES, ROWS, full_like, group_numbers, if_less, load, push_first, store, store_last
 from tasks.dtw.sweep import LAG, Plan, new_groups, pack, span, sweep
-from tasks.grid import Array
 
 # Alignments less likely than this are dropped before they become denormal numbers, which are slow.
 NEGLIGIBLE = 1e-10

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tasks.arrays.grid import Array
 from tasks.dtw.compiling import inner
 from tasks.dtw.simd import (
     LANES,
@@ -24,7 +25,6 @@ from tasks.dtw.simd import (
     store_first,
     store_less,
 )
-from tasks.grid import Array
 
 LAG = ROWS - 1
 CACHE_LINE = 64

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
+from tasks.arrays.grid import Array
 from tasks.dtw.kernels import add_alignments, add_gradients, find_costs
 from tasks.dtw.simd import LANES, ROWS
 from tasks.dtw.sweep import LAG, Plan
-from tasks.grid import Array
 
 # tslearn's stopping rules for a barycentre.
 DBA_TOLERANCE = 1e-5

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from tasks.arrays.grid import Array
 from tasks.embed.encoder import Tokens
-from tasks.grid import Array
 
 Block = TypeVar("Block")
 

@@ -10,7 +10,7 @@ import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.hardware import TORCH_GLOBALS
 
 POSITIVE = re.compile(r"positive|^pos$|bullish", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from pathlib import Path
 import xxhash
 
 from storage.vectors import VectorStore
+from tasks.arrays.grid import Array
 from tasks.embed.encoder import Encoder, encode_chunks
 from tasks.embed.headlines import Headlines, Texts
 from tasks.embed.hub import fetch_model
 from tasks.embed.spec import EncoderSpec
-from tasks.grid import Array
 from tasks.progress import progress
 
 MAX_FITTING_TEXTS = 100_000

@@ -13,9 +13,9 @@ from joblib import cpu_count
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, embedding_bag, softplus
 
+from tasks.arrays.grid import Array
 from tasks.embed.blocks import by_length
 from tasks.embed.encoder import Encoded, Tokens
-from tasks.grid import Array
 from tasks.progress import progress
 
 CBOW_WIDTH = 128

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from storage.tables import Ref
 from storage.vectors import text_keys
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 
 READ_ROWS = 65_536
 

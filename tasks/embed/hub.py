@@ -10,10 +10,6 @@ from storage.errors import TextModelError
 from tasks.progress import progress
 from tasks.wording import one_line
 
-# The hub's client reads these once, when it is imported.
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-
 CONFIG = "config.json"
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spiece.model", "spm.model")
@@ -23,6 +19,7 @@ TIMEOUT_SECONDS = 5
 
 
 def resolve_commit(name: str, revision: str) -> str:
+    _silence_client()
     from huggingface_hub import hf_hub_download
 
     with _explained(name):
@@ -36,6 +33,7 @@ def resolve_commit(name: str, revision: str) -> str:
 
 def fetch_model(name: str, commit: str) -> Path:
     """The folder that holds the model at that commit."""
+    _silence_client()
     from huggingface_hub import hf_hub_download
 
     with _explained(name):
@@ -84,3 +82,9 @@ def _explained(name: str) -> Iterator[None]:
             f"text.model: {name} is not a folder, and can't be downloaded ({one_line(error)}). "
             "Check the name and the network, or use cbow, which needs no download."
         ) from error
+
+
+def _silence_client() -> None:
+    """The hub's client reads these once, when it is imported."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

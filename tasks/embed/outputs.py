@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from storage.cache import Outputs
-from storage.schemas.common import notes_table
+from storage.notes import notes_table
 from storage.schemas.text import DAILY_TEXT, HEADLINES
 from storage.vectors import Stored, VectorStore
+from tasks.arrays.grid import Array
 from tasks.embed.headlines import Headlines
-from tasks.grid import Array
 
 VECTOR_ROWS = 4096
 HEADLINE_ROWS = 65_536

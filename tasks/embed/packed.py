@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, linear, scaled_dot_product_attention
 
+from tasks.arrays.grid import Array
 from tasks.embed.blocks import in_tiles, map_blocks, packed_blocks, pad_rows
 from tasks.embed.encoder import Tokens
-from tasks.grid import Array
 from tasks.hardware import onednn_dtypes
 
 TYPICAL_ROWS = 1024

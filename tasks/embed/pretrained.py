@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from storage.errors import TextModelError
+from tasks.arrays.grid import Array
 from tasks.embed.blocks import by_length
 from tasks.embed.checkpoint import label_signs, load_checkpoint
 from tasks.embed.encoder import Encoded, Tokens
 from tasks.embed.packed import PackedBert, can_pack
 from tasks.embed.settings import TextSettings
-from tasks.grid import Array
 from tasks.hardware import choose_device, exact_fp32, onednn_dtypes
 from tasks.wording import one_line
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from storage.cache import Outputs
-from storage.schemas.common import notes_table
+from storage.notes import notes_table
 from storage.tables import Ref
 from storage.vectors import VectorStore
 from tasks.embed.filling import fill_store, fitted_store, fitting_rows

@@ -7,7 +7,7 @@ import pyarrow as pa
 from storage.schemas.evaluation import ABLATION
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import conform
-from tasks.significance import critical_t, t_statistic
+from tasks.arrays.significance import critical_t, t_statistic
 
 # Each metric's daily figure, and whether more of it is better (1) or worse (-1).
 COMPARED = {

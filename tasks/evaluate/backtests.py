@@ -12,15 +12,15 @@ import xxhash
 
 from storage.backtests import DAYS, StoredBacktest
 from storage.members import listing_on
-from storage.schemas.common import NOTE_FIELDS
+from storage.schemas.common import NOTES
 from storage.schemas.evaluation import BACKTEST_DATA, BINS, DAY_BOOKS, DAY_SCORES, OTHER_TRIES, REALISED, RECENT
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Ref, conform
+from tasks.arrays.grid import distinct_days
 from tasks.evaluate.outcomes import Outcomes
 from tasks.evaluate.ranking import trade
 from tasks.evaluate.reconcile import MIN_AGREEMENT, RECENT_SESSIONS, overlap, price_agreement
 from tasks.evaluate.scoring import at_horizon
-from tasks.grid import distinct_days
 
 # Prices and stories are compared on this many days of a span, evenly spread.
 SAMPLED_DAYS = 40
@@ -88,7 +88,7 @@ def pool_backtests(
     matching = [found for found in stored if found.method == method and (found == own or data.was_tested_by(found))]
     span = [own] if own else _longest_span([found for found in matching if found.last <= as_of], data, as_of)
     if not span:
-        empty = {DAYS: DAY_SCORES, "bins": BINS, "recent": RECENT, "cautions": NOTE_FIELDS, "tries": OTHER_TRIES}
+        empty = {DAYS: DAY_SCORES, "bins": BINS, "recent": RECENT, "cautions": NOTES, "tries": OTHER_TRIES}
         return {name: schema.empty_table() for name, schema in empty.items()}
 
     days = pd.concat([_read_days(found, share) for found in span]).sort_values("rows", kind="stable")
@@ -103,7 +103,7 @@ def pool_backtests(
     cautions = pd.concat(found.read("cautions").to_pandas() for found in sorted(span, key=lambda found: found.first))
     return details | {
         DAYS: conform(days.drop_duplicates(KEY, keep="last"), DAY_SCORES),
-        "cautions": conform(cautions.drop_duplicates("kind"), NOTE_FIELDS),
+        "cautions": conform(cautions.drop_duplicates("kind"), NOTES),
         "tries": _other_tries(stored, matching, min(found.first for found in span), latest.last),
     }
 

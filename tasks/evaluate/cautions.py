@@ -8,8 +8,8 @@ from storage.notes import Note, warning
 from storage.schemas.forecasts import ENSEMBLE
 from storage.schemas.market import UNDATED_LISTING
 from storage.tables import Ref
+from tasks.arrays.significance import critical_t, standard_error
 from tasks.embed.settings import FITTED_MODELS
-from tasks.significance import critical_t, standard_error
 
 YEAR = pd.Timedelta(days=365)
 FULL_YEAR_SESSIONS = 240

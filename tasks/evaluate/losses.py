@@ -1,11 +1,14 @@
-"""Each forecast's losses, summed by day."""
+"""Each forecast's losses, summed by day, and predicted against realised, in groups by the size of the prediction."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from storage.schemas.evaluation import INTERVALS
+from storage.schemas.evaluation import BINS, INTERVALS
 from storage.schemas.forecasts import QUANTILES
-from tasks.grid import Array, Grid
-from tasks.quantiles import pinball
+from storage.tables import conform
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.quantiles import pinball
 
 
 def column(rows: Grid, name: str) -> Array:
@@ -75,3 +78,38 @@ def _volatility_losses(rows: Grid, realised: Array) -> dict[str, Array]:
 def _probability_losses(rows: Grid, realised: Array) -> dict[str, Array]:
     prob_up, is_up = column(rows, "prob_up"), realised > 0
     return _by_day(rows, ~np.isnan(prob_up + realised), probability_rows=1, brier=(prob_up - is_up) ** 2, ups=is_up)
+
+
+GROUPS = 10
+# Fine bins have fixed edges, 2% apart on either side of a forecast of nothing, so that those of any spans add up.
+FINE_STEP = 0.02
+FINE_FLOOR = 1e-6
+KEY = ["horizon", "quantity", "bin"]
+SUMS = ["rows", "predicted", "realised"]
+
+
+def fine_bins(rows: Grid, realised: Array, horizon: int) -> pd.DataFrame:
+    """In the columns of BINS, but as sums, and with volatility squared."""
+    expected, volatility, prob_up = (column(rows, name) for name in ("expected_return", "volatility", "prob_up"))
+    quantities = {
+        "expected_return": (expected, expected, realised),
+        "volatility": (volatility, volatility**2, realised**2),
+        "prob_up": (prob_up - 0.5, prob_up, (realised > 0).astype(float)),
+    }
+    frames = []
+    for quantity, (size, predicted, outcome) in quantities.items():
+        bins = np.round(np.arcsinh(size / FINE_FLOOR) / FINE_STEP)
+        pairs = pd.DataFrame({"bin": bins, "rows": 1, "predicted": predicted, "realised": outcome})
+        sums = pairs[~np.isnan(size + realised)].groupby("bin", as_index=False).sum()
+        frames.append(sums.assign(horizon=horizon, quantity=quantity))
+    return pd.concat(frames)
+
+
+def merge_bins(fine: pa.Table) -> pa.Table:
+    """Join neighbouring fine bins into groups of about equal count."""
+    bins = fine.to_pandas().groupby(KEY, as_index=False)[SUMS].sum()
+    counts = bins.groupby(KEY[:2])["rows"]
+    bins["bin"] = (counts.cumsum() - bins["rows"] / 2) * GROUPS // counts.transform("sum")
+    groups = bins.groupby(KEY, as_index=False)[SUMS].sum()
+    power = np.where(groups["quantity"] == "volatility", 0.5, 1)
+    return conform(groups.assign(**{name: (groups[name] / groups["rows"]) ** power for name in SUMS[1:]}), BINS)

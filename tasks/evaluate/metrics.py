@@ -10,8 +10,8 @@ import pyarrow as pa
 from storage.schemas.evaluation import CALIBRATION, DAILY, DAY_SUMS, INTERVALS, METRICS, MIN_SESSIONS, WHOLE_SPAN
 from storage.schemas.forecasts import QUANTILES
 from storage.tables import conform
-from tasks.grid import Array
-from tasks.significance import t_statistic
+from tasks.arrays.grid import Array
+from tasks.arrays.significance import t_statistic
 
 SESSIONS_A_YEAR = 252
 BASIS_POINT = 1e-4

@@ -11,9 +11,9 @@ import xxhash
 
 from storage.schemas.evaluation import REALISED
 from storage.tables import Ref
-from tasks.grid import Array, Grid
-from tasks.outcomes import forward_returns
-from tasks.trailing import lag
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.labels import forward_returns
+from tasks.arrays.trailing import lag
 
 # A bar with one price all day, after a move this large, was locked at a price limit.
 LOCKED_MOVE = 0.04

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tasks.arrays.grid import Array
+from tasks.arrays.trailing import centred_ranks, trailing_sum
 from tasks.evaluate.outcomes import Holding, Outcomes
-from tasks.grid import Array
-from tasks.trailing import centred_ranks, trailing_sum
 
 MIN_TICKERS = 10
 # Less than this of the capital is what rounding leaves of a position that was sold.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from storage.schemas.evaluation import CORRECTED_OUTCOMES, REALISED
 from storage.tables import conform
-from tasks.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid
 
 # In logs. Smaller differences come from a source's rounding of its adjusted closes.
 TOLERANCE = 5e-4

@@ -13,11 +13,10 @@ from storage.errors import DataError
 from storage.schemas.evaluation import BINS, DAY_SCORES, RECALLED, RECENT, SCORES
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Filters, Ref, conform
-from tasks.evaluate.bins import fine_bins, merge_bins
-from tasks.evaluate.losses import pinball_losses, sum_losses
+from tasks.arrays.grid import Array, Grid, distinct_days
+from tasks.evaluate.losses import fine_bins, merge_bins, pinball_losses, sum_losses
 from tasks.evaluate.outcomes import Outcomes, read_realised
 from tasks.evaluate.ranking import rank_ic, trade
-from tasks.grid import Array, Grid, distinct_days
 from tasks.progress import progress
 
 RECENT_SESSIONS = 60

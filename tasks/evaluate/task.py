@@ -10,20 +10,19 @@ from storage.backtests import BacktestStore, StoredBacktest
 from storage.cache import Outputs, StageCache
 from storage.forecasts import ForecastStore
 from storage.notes import note_rows, read_notes
-from storage.schemas.common import DAY, notes_table
+from storage.schemas.common import DAY
 from storage.schemas.evaluation import DAY_SCORES, LIVE_NIGHTS
 from storage.tables import Ref, Refs
+from tasks.arrays.grid import distinct_days
 from tasks.evaluate.ablation import compare_runs
 from tasks.evaluate.backtests import Data, pool_backtests
-from tasks.evaluate.bins import merge_bins
 from tasks.evaluate.cautions import drift_warnings, survivorship, text_hindsight
 from tasks.evaluate.live import LiveRecord, method_warnings, outcome_warnings, update_outcomes
+from tasks.evaluate.losses import merge_bins
 from tasks.evaluate.metrics import summarise, with_daily_figures
 from tasks.evaluate.scoring import score_backtest
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.verdict import Evidence, reach_verdict
-from tasks.grid import distinct_days
-from tasks.messages import in_words
 from tasks.stage import stage
 
 
@@ -67,7 +66,7 @@ def keep_outcomes(store: ForecastStore, panel: Ref, as_of: pd.Timestamp, is_tria
     return {
         "realised": reconciled.realised,
         "same_data": pa.table({"date": pa.array(reconciled.same_data_days, DAY)}),
-        "notes": notes_table(warnings=map(in_words, outcome_warnings(reconciled))),
+        "notes": note_rows(outcome_warnings(reconciled)),
     }
 
 
@@ -86,7 +85,7 @@ def track_record(
         "nights": pa.table([nights["date"], nights["method"], is_same_data], schema=LIVE_NIGHTS),
         "recent": record.recent(),
         "missed": record.missed(),
-        "notes": pa.concat_tables([outcomes["notes"].arrow(), notes_table(warnings=map(in_words, warnings))]),
+        "notes": pa.concat_tables([outcomes["notes"].arrow(), note_rows(warnings)]),
     }
 
 

@@ -13,10 +13,10 @@ import pyarrow as pa
 from storage.notes import Note, note, warning
 from storage.schemas.evaluation import MIN_SESSIONS, VERDICT
 from storage.schemas.forecasts import BASELINES, ENSEMBLE
+from tasks.arrays.significance import FALSE_ALARM_RATE, critical_t
 from tasks.evaluate.cautions import coverage_gap, skill_drift, span_cautions
 from tasks.evaluate.metrics import measure
 from tasks.evaluate.ranking import MIN_TICKERS
-from tasks.significance import FALSE_ALARM_RATE, critical_t
 
 MAX_UNSCORED_SHARE = 0.05
 BOOKS = {"long_short": "long_short_net", "long_only": "long_only_excess"}

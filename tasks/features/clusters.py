@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from tasks.arrays.grid import Array
+from tasks.arrays.trailing import decayed_mean, lag
 from tasks.cluster.lines import mean_lines
 from tasks.features.market import Feature, Features, Market
-from tasks.grid import Array
 from tasks.outliers.screen import has_crossed, zscores
-from tasks.trailing import decayed_mean, lag
 
 PEER_FACTORS = 20
 TICKERS_PER_FACTOR = 10

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tasks.grid import Array, Grid
-from tasks.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean
 
 # RiskMetrics' daily decay of 0.94.
 VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))

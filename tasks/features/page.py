@@ -8,9 +8,9 @@ import pandas as pd
 from storage.schemas.fit import HISTORY, SCREEN
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
+from tasks.arrays.grid import Grid
 from tasks.features.market import Market
 from tasks.features.table import FITTED_GROUPS, PRICE_GROUPS, FitInputs, kind_of
-from tasks.grid import Grid
 
 INTRODUCTION = """\
 # Features

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from tasks.arrays.grid import Array
+from tasks.arrays.trailing import day_mean, decayed_mean, decayed_peak, lag, trailing_sum
 from tasks.features.market import CLIP, SMALLEST_MOVE, VOLUME_HALF_LIFE, Feature, Features, Market
-from tasks.grid import Array
-from tasks.trailing import day_mean, decayed_mean, decayed_peak, lag, trailing_sum
 
 # In volatilities.
 MAX_SHADOW = 6

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from tasks.grid import Array
-from tasks.significance import t_statistic
-from tasks.split import Split
+from tasks.arrays.grid import Array
+from tasks.arrays.labels import Split
+from tasks.arrays.significance import t_statistic
 
 # One-sided, about 2% of useless groups pass.
 MIN_T_STATISTIC = 2.0

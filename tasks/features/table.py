@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from storage.errors import SettingsError
 from storage.schemas.fit import FEATURES
+from tasks.arrays.grid import Array
 from tasks.features import prices
 from tasks.features.clusters import cluster_features, peer_features
 from tasks.features.market import Features, Market
 from tasks.features.text import text_features
-from tasks.grid import Array
 from tasks.history.cutoff import warm_up_start
 
 # Features are of about unit size, so this cuts only a freak value.

@@ -7,24 +7,23 @@ import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.schemas.common import notes_table
+from storage.notes import notes_table
 from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, PROJECTION, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref, Refs, conform
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.labels import Split, forward_returns
+from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 from tasks.features.market import CLIP, Market
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
 from tasks.features.settings import FeatureSettings
 from tasks.features.table import FitInputs, columns_of, feature_table
 from tasks.features.text import fit_projection, rows_about
-from tasks.grid import Array, Grid
 from tasks.history.cutoff import warm_up_start
 from tasks.history.membership import read_members
-from tasks.outcomes import forward_returns
 from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
-from tasks.split import Split
 from tasks.stage import stage
-from tasks.trailing import MIN_TICKERS_TO_RANK
 
 MIN_TRAINING_BARS = 20
 MIN_TEXT_SESSIONS = 60

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tasks.arrays.grid import Array, Grid
 from tasks.features.market import Feature, Features
-from tasks.grid import Array, Grid
 
 MAX_PROJECTION_ROWS = 50_000
 BATCH_ROWS = 20_000

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtr
 
+from tasks.arrays.grid import Array
+from tasks.arrays.quantiles import LEVELS, MEDIAN, NORMAL_QUANTILES
+from tasks.arrays.trailing import decayed_sum
 from tasks.forecast.predictions import Predictions
-from tasks.grid import Array
-from tasks.quantiles import LEVELS, MEDIAN, NORMAL_QUANTILES
-from tasks.trailing import decayed_sum
 
 HALF_LIFE_SESSIONS = 60
 # With few errors to go by, the intervals stay near the model's own, as if this many had confirmed them.

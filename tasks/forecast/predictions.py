@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from tasks.grid import Array
-from tasks.trailing import MIN_TICKERS_TO_RANK
+from tasks.arrays.grid import Array
+from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 
 
 @dataclass(frozen=True)

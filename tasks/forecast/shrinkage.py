@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from tasks.arrays.grid import Array
+from tasks.arrays.quantiles import LEVELS, MEDIAN, pinball
+from tasks.arrays.significance import t_statistic
 from tasks.forecast.calibration import normal_deviation
 from tasks.forecast.predictions import Predictions
-from tasks.grid import Array
-from tasks.quantiles import LEVELS, MEDIAN, pinball
-from tasks.significance import t_statistic
 
 # No part of the mean is kept until its slope on validation is this many standard errors above zero.
 MIN_T_STATISTIC = 1.5

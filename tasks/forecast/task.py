@@ -13,11 +13,11 @@ from storage.cache import Outputs
 from storage.schemas.fit import OUTPUT_NAMES
 from storage.schemas.forecasts import ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
-from tasks.calendar.sessions import sessions_after
+from tasks.arrays.grid import Array
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation
 from tasks.forecast.predictions import Predictions, average
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
-from tasks.grid import Array
+from tasks.sources.calendar import sessions_after
 from tasks.stage import stage
 from tasks.train.dataset import Dataset, load_dataset
 from tasks.train.task import WEIGHTS, ModelSpec, make_model

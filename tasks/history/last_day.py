@@ -7,7 +7,7 @@ import pandas as pd
 from storage.errors import DataError
 from storage.members import listing_on
 from storage.tables import Ref
-from tasks.grid import distinct_days
+from tasks.arrays.grid import distinct_days
 from tasks.wording import name_some
 
 RECENT_SESSIONS = 5

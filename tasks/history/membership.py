@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from storage.members import listing_on
 from storage.tables import Ref
-from tasks.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid
 
 # `universe.top` ranks by the median traded value of this many sessions, which the lookback always holds.
 TOP_SESSIONS = 60

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tasks.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid
 from tasks.outliers.settings import OutlierSettings
 
 MIN_BARS = 60

@@ -5,7 +5,7 @@ from storage.cache import Outputs
 from storage.schemas.fit import SCREEN, ZSCORES
 from storage.schemas.market import QUALITY
 from storage.tables import Ref, conform
-from tasks.grid import Grid
+from tasks.arrays.grid import Grid
 from tasks.outliers.screen import screen_outliers, zscores
 from tasks.outliers.settings import OutlierSettings
 from tasks.stage import stage

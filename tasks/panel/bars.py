@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tasks.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid
 
 PRICES = ("open", "high", "low", "close", "adj_close", "quoted_close")
 # A ticker that has no row for half a year, not even filler, may have passed to another company.

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from storage.errors import DataError
 from storage.schemas.market import PANEL
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.dates import align_with_calendar
 from tasks.panel.jumps import NOT_YET, Returns, settle_returns

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from storage.errors import DataError
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.quality import NOT_DAILY, OTHER_EXCHANGE, SHIFTED, Findings
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.moves import JUMP, MAX_DIVIDEND, SPLITS, WIDE_RANGE, Moves
 from tasks.panel.quality import CONFIRMED, SPIKE, SPLIT_OR_UNIT, SUSPECT, Finding, Findings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.quality import BAD_ADJUSTMENT, BAD_SHAPE, LONG_GAP, OUTSIDE_BAR, STALE_OPEN, Findings
 

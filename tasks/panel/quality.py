@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from storage.schemas.market import QUALITY
 from storage.tables import conform
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 
 

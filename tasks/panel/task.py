@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.cache import Outputs
-from storage.schemas.common import notes_table
+from storage.notes import notes_table
 from storage.tables import Ref
-from tasks.calendar.sessions import exchange_timezone
 from tasks.panel.bars import Bars
 from tasks.panel.clean import clean_bars
 from tasks.panel.quality import (
@@ -21,6 +20,7 @@ from tasks.panel.quality import (
     Finding,
     Findings,
 )
+from tasks.sources.calendar import exchange_timezone
 from tasks.stage import stage
 from tasks.wording import name_some
 

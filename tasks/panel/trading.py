@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 import pandas as pd
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.dates import match_sessions
 from tasks.panel.quality import DUPLICATE, EXTRA_SESSION, NO_PRICE, NO_SESSION, NO_TRADES, STRAY_BAR, Findings

@@ -1,16 +1,71 @@
-"""What a run leaves in the pipeline's folder for others to read."""
+"""What a night leaves in the pipeline's folder: its forecasts, and what `afterbell show` needs without the cache."""
 
 from datetime import datetime
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 from storage.cache import Outputs
 from storage.forecasts import ForecastStore
-from storage.schemas.evaluation import RECEIPT
+from storage.notes import Note, read_notes, warning
+from storage.schemas.common import NOTES
+from storage.schemas.evaluation import METRICS, MISSED, RECEIPT, RECENT, VERDICT
+from storage.schemas.forecasts import SKIPPED
+from storage.schemas.market import MEMBERS, SESSIONS
 from storage.tables import Ref, Refs
-from tasks.publish.record import TABLES, write_record
+from storage.versioned import read_versioned, write_versioned
 from tasks.stage import stage
+
+# Format 1 kept the verdict and the notes as sentences.
+FORMAT = 2
+TABLES = {
+    "metrics": METRICS,
+    "missed": MISSED,
+    "notes": NOTES,
+    "recent": RECENT,
+    "verdict": VERDICT,
+    "skipped": SKIPPED,
+    "members": MEMBERS,
+    "sessions": SESSIONS,
+}
+
+
+def write_record(folder: Path, name: str, table: pa.Table) -> None:
+    write_versioned(_path(folder, name), table, FORMAT)
+
+
+def read_record(folder: Path, name: str) -> pd.DataFrame:
+    frame: pd.DataFrame = _read(folder, name).to_pandas()
+    return frame
+
+
+def read_warnings(folder: Path) -> list[Note]:
+    notes = _read(folder, "notes")
+    if "message" in notes.column_names:
+        return [warning("text", text=text) for text in notes["message"].to_pylist()]
+    return read_notes(notes)
+
+
+def read_verdict(folder: Path) -> pa.Table:
+    verdict = _read(folder, "verdict")
+    if "text" not in verdict.column_names:
+        return verdict
+    rows = []
+    for row in verdict.to_pylist():
+        text = row["text"].removeprefix(f"{row['topic'].capitalize()}: ")
+        rows.append(row | Note("text", {"text": text}, row["is_warning"]).row())
+    return pa.Table.from_pylist(rows, VERDICT)
+
+
+def _read(folder: Path, name: str) -> pa.Table:
+    """Empty if no run has got as far as writing it."""
+    path = _path(folder, name)
+    return read_versioned(path, FORMAT) if path.exists() else TABLES[name].empty_table()
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / "record" / f"{name}.parquet"
 
 
 @stage("publish", is_volatile=True)

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from storage.tables import Refs
-from tasks.grid import Grid
+from tasks.arrays.grid import Grid
 from tasks.report.packing import Json, iso_days, numbers, pack_series, spaced
 
 POINTS = 130

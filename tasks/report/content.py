@@ -1,10 +1,14 @@
 """Everything that the page shows: what its templates write, and the `data` that its script draws."""
 
-import pandas as pd
+from datetime import datetime
+from typing import Literal
 
+import pandas as pd
+from pydantic import BaseModel
+
+from storage.notes import read_notes
 from storage.tables import Ref, Refs
-from tasks.calendar.sessions import sessions_after
-from tasks.messages import VerdictText
+from tasks.messages import VerdictText, in_words
 from tasks.report.clusters import describe_clusters
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
@@ -17,7 +21,33 @@ from tasks.report.forecasts import (
 from tasks.report.headlines import describe_headlines
 from tasks.report.packing import Json, iso_days
 from tasks.report.quality import group_findings
-from tasks.report.subject import Subject
+from tasks.sources.calendar import sessions_after
+
+# Han characters are drawn differently in each language.
+LANGUAGES = {"kr": "ko", "jp": "ja"}
+
+
+class Subject(BaseModel, frozen=True):
+    """Which run a report is about."""
+
+    name: str
+    description: str
+    market: str
+    kind: Literal["published", "trial", "backtest"]
+    as_of: datetime
+    cutoff: datetime
+    horizons: list[int]
+    cost_bps: float
+    settings_hash: str
+
+    @property
+    def day(self) -> pd.Timestamp:
+        return pd.Timestamp(self.as_of)
+
+    @property
+    def language(self) -> str:
+        return LANGUAGES.get(self.market, "en")
+
 
 # The browser counts the closes that have passed. Beyond these, it gives the age in days.
 CLOSES_AHEAD = 60
@@ -25,7 +55,7 @@ CLOSES_AHEAD = 60
 
 def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs]) -> Json:
     day, horizons = subject.day, subject.horizons
-    rows, notes = read_forecasts(tables["forecasts"], day), tables["notes"].read()
+    rows, notes = read_forecasts(tables["forecasts"], day), read_notes(tables["notes"].arrow())
     verdict = VerdictText.of(tables["verdict"].arrow())
     tickers = pd.Index(rows["ticker"].unique())
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
@@ -57,8 +87,8 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "subject": subject,
         "target": targets[0],
         "verdict": verdict,
-        "warnings": notes.loc[notes["is_warning"], "message"].tolist(),
-        "notes": notes.loc[~notes["is_warning"], "message"].tolist(),
+        "warnings": [in_words(note) for note in notes if note.is_warning],
+        "notes": [in_words(note) for note in notes if not note.is_warning],
         "findings": group_findings(tables["skipped"], tables["quality"], evidence["live"].get("missed")),
     }
 

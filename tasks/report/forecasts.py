@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Ref
+from tasks.arrays.grid import Grid
 from tasks.evaluate.outcomes import read_realised
-from tasks.grid import Grid
 from tasks.report.packing import Json, iso_days, numbers, pack_series
 
 FIGURES = ["expected_return", "prob_up", "score", *QUANTILES]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 
 Json = dict[str, Any]
 LARGEST, MISSING = 32_767, -32_768

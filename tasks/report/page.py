@@ -1,12 +1,44 @@
-"""Fills the templates, so that users' text stays text and the page can load nothing."""
+"""Fills the report's templates, so that users' text stays text and the page can load nothing."""
 
 import base64
 import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
 
+import xxhash
 from jinja2 import DictLoader, Environment, StrictUndefined
 
-from tasks.report.assets import Assets
 from tasks.report.packing import Json
+
+FOLDER = Path(__file__).parent / "web"
+STYLES = ("theme", "layout", "tables", "charts")
+# They share one scope, and each uses only those before it.
+SCRIPTS = (
+    *("dom", "format", "state", "axes", "readout", "chart"),
+    *("freshness", "forecasts", "ticker", "scores", "evidence", "clusters", "main"),
+)
+
+
+@dataclass(frozen=True)
+class Assets:
+    """The templates, styles and scripts. They are an argument of the stage, so an edit to one reruns it."""
+
+    templates: dict[str, str] = field(repr=False)
+    style: str = field(repr=False)
+    script: str = field(repr=False)
+
+    @classmethod
+    def load(cls, folder: Path = FOLDER) -> "Assets":
+        return cls(
+            {path.name: path.read_text("utf-8") for path in sorted(folder.glob("templates/*.html"))},
+            "\n".join((folder / "styles" / f"{name}.css").read_text("utf-8") for name in STYLES),
+            "\n".join((folder / "scripts" / f"{name}.js").read_text("utf-8") for name in SCRIPTS),
+        )
+
+    @property
+    def digest(self) -> str:
+        return xxhash.xxh3_128_hexdigest(json.dumps([self.templates, self.style, self.script]).encode())
 
 
 def render_page(content: Json, assets: Assets) -> str:

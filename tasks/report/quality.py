@@ -1,6 +1,7 @@
 """What was left out or repaired, in groups that open to their rows."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import pandas as pd
 
@@ -40,3 +41,19 @@ def _groups(rows: pd.DataFrame) -> list[Group]:
         listed = list(cells.astype(object).fillna("").itertuples(index=False, name=None))
         groups.append(Group(str(kind), str(action), len(found), found["ticker"].nunique(), listed))
     return sorted(groups, key=lambda group: -group.count)
+
+
+ISO_DAY = r"\b\d{4}-\d\d-\d\d\b"
+CLOSING_BRACKET = r"\s*\([^()]*\)$"
+
+
+def quality_known_by(quality: pd.DataFrame, day: datetime) -> pd.DataFrame:
+    """A run of bad bars that began by `day` is listed, but not when it would end."""
+    detail = quality["detail"].fillna("")
+    detail = detail.mask(_names_later_day(detail, day), detail.str.replace(CLOSING_BRACKET, "", regex=True))
+    return quality.assign(detail=detail.mask(_names_later_day(detail, day), ""))
+
+
+def _names_later_day(texts: pd.Series, day: datetime) -> pd.Series:
+    last = f"{day:%Y-%m-%d}"
+    return texts.str.findall(ISO_DAY).map(lambda days: max(days, default="") > last).astype(bool)

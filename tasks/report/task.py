@@ -1,9 +1,7 @@
 from storage.cache import Outputs
 from storage.tables import Ref, Refs
-from tasks.report.assets import Assets
-from tasks.report.content import gather_content
-from tasks.report.page import render_page
-from tasks.report.subject import Subject
+from tasks.report.content import Subject, gather_content
+from tasks.report.page import Assets, render_page
 from tasks.stage import stage
 
 REPORT = "report.html"

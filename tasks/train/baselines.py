@@ -3,10 +3,10 @@
 import numpy as np
 
 from storage.schemas.fit import OUTPUT_NAMES
+from tasks.arrays.grid import Array
+from tasks.arrays.quantiles import NORMAL_QUANTILES
+from tasks.arrays.trailing import trailing_sum
 from tasks.features.market import CLIP
-from tasks.grid import Array
-from tasks.quantiles import NORMAL_QUANTILES
-from tasks.trailing import trailing_sum
 from tasks.train.dataset import Dataset
 from tasks.train.model import Fitted, Weights
 

@@ -13,10 +13,9 @@ import pyarrow.parquet as pq
 
 from storage.schemas.fit import FEATURES
 from storage.tables import Ref
-from tasks.grid import Array, Grid
-from tasks.outcomes import forward_returns
-from tasks.split import Split
-from tasks.trailing import day_ranks
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.labels import Split, forward_returns
+from tasks.arrays.trailing import day_ranks
 
 NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7

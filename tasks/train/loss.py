@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tasks.quantiles import LEVELS, pinball
+from tasks.arrays.quantiles import LEVELS, pinball
 from tasks.train.dataset import Dataset
 
 # In volatilities. A few huge moves would otherwise decide the mean.

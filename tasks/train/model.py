@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.train.dataset import Dataset
 
 Weights = dict[str, Array]

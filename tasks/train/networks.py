@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from storage.schemas.fit import OUTPUT_NAMES
-from tasks.quantiles import LEVELS, MEDIAN
+from tasks.arrays.quantiles import LEVELS, MEDIAN
 from tasks.train.settings import NetworkSettings
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from storage.errors import SettingsError
-from tasks.grid import Array
+from tasks.arrays.grid import Array
 from tasks.hardware import choose_device, exact_fp32, onednn_dtypes, seeded
 from tasks.progress import Advance, progress
 from tasks.train.dataset import Dataset

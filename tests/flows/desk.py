@@ -8,12 +8,13 @@ import exchange_calendars
 import pandas as pd
 
 from flows.backtest import run_backtest
+from flows.cli.simulation import Simulation, write_market
+from flows.config.layers import kind_of, load_pipeline
+from flows.engine.run import Run
+from flows.engine.runner import Runner
 from flows.nightly import run_night
-from flows.pipeline import load_pipeline
-from flows.run import Run
-from flows.simulation import Simulation, write_market
 from storage.cache import StageCache
-from tests.flows.inline import InlineRunner
+from tests.notes import worded
 
 QUICK = 'prices = "prices"\n[train]\nmodels = ["mlp", "lstm"]\nsteps = 40\nbatch_size = 256\n[text]\nmodel = "cbow"\n'
 KEY = ["model", "horizon", "as_of", "ticker"]
@@ -43,36 +44,38 @@ class Desk:
     def news(self):
         return f"news={self.folder / 'news.csv'}"
 
-    def start(self, overrides, is_trial, **fields):
+    def start(self, overrides, kind, until="", **fields):
         pipeline = load_pipeline("us", self.home, overrides=overrides)
-        return Run(pipeline, InlineRunner(StageCache(self.folder / "cache")), is_trial, **fields)
+        return Run(pipeline, kind, Runner(StageCache(self.folder / "cache"), until=until), **fields)
 
     def night(self, *overrides, as_of="", **fields):
-        run = self.start(overrides, bool(overrides or as_of), **fields)
+        run = self.start(overrides, kind_of(overrides=overrides, as_of=as_of), **fields)
         run_night(run, as_of)
         return run
 
     def backtest(self, start, *overrides, **options):
-        run = self.start(overrides, is_trial=True)
+        run = self.start(overrides, "backtest")
         run_backtest(run, start, all_models=True, **options)
         return run
 
 
 def rows_of(run, model=None):
-    rows = pd.read_parquet(run.files.get("Forecasts") or run.files["Published"]).sort_values(KEY, ignore_index=True)
+    rows = pd.read_parquet(run.results.files.forecasts or run.results.files.published).sort_values(
+        KEY, ignore_index=True
+    )
     return rows[rows["model"] == model].reset_index(drop=True) if model else rows
 
 
 def ran(run):
-    return {step.stage for step in run.runner.steps if not step.is_cached}
+    return {step.stage for step in run.runner.completed if not step.is_cached}
 
 
 def said(run):
-    return "\n".join(run.notes()["message"])
+    return "\n".join(worded(run.notes())["message"])
 
 
 def output(run, stage, name):
-    return next(step.outputs[name] for step in reversed(run.runner.steps) if step.stage == stage)
+    return next(step.outputs[name] for step in reversed(run.runner.completed) if step.stage == stage)
 
 
 def assert_same_forecasts(one, other):

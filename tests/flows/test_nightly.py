@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from flows.engine.runner import Stopped
 from flows.nightly import run_night
-from flows.run import Stopped
 from storage.errors import DataError, SettingsError
 from storage.schemas.forecasts import FORECASTS, QUANTILES
 from tests.flows.desk import Desk, output, rows_of, said, sessions, small_market
@@ -41,7 +41,7 @@ def test_each_row_is_a_whole_dated_forecast(night):
 
 def test_every_ticker_has_a_forecast_or_a_reason(night):
     _, run, bars = night
-    reasons = dict(run.results["skipped"].read().to_numpy())
+    reasons = dict(run.results.forecasts.skipped.read().to_numpy())
     assert reasons == {"DIP02": "fewer than 60 bars", "RISE01": "did not trade; last bar on 2024-03-19"}
     rows = rows_of(run, "ensemble")
     assert set(rows["ticker"]) == set(bars["ticker"]) - set(reasons)
@@ -56,7 +56,7 @@ def test_the_pipelines_own_settings_publish_and_a_trial_does_not(night):
     assert set(pd.read_parquet(desk.folder / "latest.parquet")["model"]) == {"ensemble"}
 
     for trial in (desk.night("train.width=4"), desk.night(as_of="2024-03-27")):
-        assert trial.files["Forecasts"].is_relative_to(desk.folder / "trials")
+        assert trial.results.files.forecasts.is_relative_to(desk.folder / "trials")
     assert (desk.folder / "latest.parquet").read_bytes() == latest
     assert len(list((desk.folder / "forecasts").glob("*.parquet"))) == 1
 
@@ -89,11 +89,21 @@ def test_a_mistake_is_named(night, overrides, as_of, error, message):
         night[0].night(*overrides, as_of=as_of)
 
 
-def test_a_run_stops_after_the_stage_asked_for(night):
-    run = night[0].start(("seed=9",), is_trial=True, until="cluster")
+@pytest.mark.parametrize(
+    ("until", "last"),
+    [
+        ("prices", "read prices"),
+        ("panel", "panel"),
+        ("cluster", "cluster"),
+        ("forecast", "forecast"),
+        ("evaluate", "verdict"),
+    ],
+)
+def test_a_run_stops_after_the_stage_asked_for(night, until, last):
+    run = night[0].start((), "trial", until=until)
     with pytest.raises(Stopped):
         run_night(run)
-    assert run.runner.steps[-1].stage == "cluster"
+    assert run.runner.completed[-1].stage == last
 
 
 @pytest.mark.parametrize("tickers", ["DIP03", "DIP03,FALL02,RISE02", "MOON"])
@@ -126,7 +136,7 @@ def test_a_listing_file_narrows_and_names_the_users_own_prices(tmp_path):
     (tmp_path / "list.csv").write_text("Symbol,Name\nDIP01,Dip One\nRISE02,Rise Two\n")
     run = desk.night(f"universe.members={tmp_path / 'list.csv'}")
     assert set(rows_of(run)["ticker"]) == {"DIP01", "RISE02"}
-    assert "Rise Two" in run.files["Report"].read_text("utf-8")
+    assert "Rise Two" in run.results.files.report.read_text("utf-8")
     with pytest.raises(SettingsError, match=r"universe\.members: .*gone\.csv is not a file"):
         desk.night(f"universe.members={tmp_path / 'gone.csv'}")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from flows.simulation import HEADLINES
+from flows.cli.simulation import HEADLINES
 from tests.flows.desk import Desk, output, rows_of, sessions, small_market
 
 DAYS = sessions("2020-01-02")
@@ -32,7 +32,7 @@ def rank_ic(rows):
 
 
 def has_skill(run):
-    return run.results["verdict"].read().query("topic == 'close to close'")["has_skill"].iloc[0]
+    return run.results.verdict.read().query("topic == 'close to close'")["has_skill"].iloc[0]
 
 
 def test_random_walks_show_no_skill_and_the_right_coverage(tmp_path):
@@ -79,7 +79,7 @@ def test_a_signal_in_text_alone_is_found_unless_its_dates_are_shuffled(tmp_path,
     run = desk.backtest(START, desk.news, *settings, fit_once=True, ablate=encoder == "cbow")
     assert rank_ic(outcomes(run, bars))[0] > 0.12
     if encoder == "cbow":
-        findings = run.results["ablation"].read().query("horizon == 1 and metric == 'rank_ic'")
+        findings = run.results.ablation.read().query("horizon == 1 and metric == 'rank_ic'")
         assert dict(findings[["group", "finding"]].to_numpy()) == {"text": "adds", "clusters": "not used"}
 
     shuffled = news.assign(published=np.random.default_rng(0).permutation(news["published"]))

@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flows.live import fetch_prices
+from flows.config import Config
+from flows.config.layers import Pipeline
+from flows.engine.results import Prices
+from flows.engine.run import Run
+from flows.engine.runner import Runner
+from flows.steps.live import bars_for_fit, fetch_prices
 from storage.cache import StageCache
 from storage.tables import Ref
-from tasks.files.settings import FileSettings
-from tasks.prices.settings import SourceSettings
-from tasks.universe.settings import UniverseSettings
-from tests.flows.inline import InlineRunner
+from tests.notes import worded
 from tests.standin.market import random_bars
 from tests.standin.server import StandIn
 
@@ -37,22 +39,21 @@ class Nights:
         return [self.standin.add(t, random_bars(days, len(self.standin.stocks), price)) for t in tickers]
 
     def fetch(self, day, tickers=None, as_of=None, is_trial=False, folder=None, hours_after_close=1, **source):
-        """Run after the close of `day`. `standin.requests` and `runner.steps` then hold this run's alone."""
+        """Run after the close of `day`. `standin.requests` and `runner.completed` then hold this run's alone."""
         self.standin.day = day
         self.standin.requests.clear()
-        self.runner = InlineRunner(self.cache)
-        return fetch_prices(
-            self.runner,
-            folder or self.folder,
-            self.sessions,
-            [] if self.members else tickers or self.tickers,
-            SourceSettings(**IMPATIENT | self.source | source),
-            UniverseSettings(members=self.members),
-            FileSettings(),
-            pd.Timestamp(as_of or day),
-            self.sessions.read().set_index("date").loc[day, "close"] + pd.Timedelta(hours=hours_after_close),
-            is_trial,
+        config = Config(
+            tickers=[] if self.members else tickers or self.tickers,
+            source=IMPATIENT | self.source | source,
+            universe={"members": self.members},
         )
+        now = self.sessions.read().set_index("date").loc[day, "close"] + pd.Timedelta(hours=hours_after_close)
+        self.runner, pipeline = Runner(self.cache), Pipeline("test", folder or self.folder, config, {})
+        run = Run(pipeline, "trial" if is_trial else "published", self.runner, now=now)
+        return fetch_prices(run, self.sessions, pd.Timestamp(as_of or day))
+
+    def bars_for_fit(self, prices, cutoff):
+        return bars_for_fit(self.runner, Prices(prices["bars"], prices["members"], prices["corrections"]), cutoff)
 
 
 def bars_of(prices, ticker):
@@ -64,4 +65,4 @@ def returns_of(bars, column="adj_close"):
 
 
 def messages(outputs):
-    return " ".join(outputs["notes"].read()["message"])
+    return " ".join(worded(outputs["notes"])["message"])

@@ -9,7 +9,7 @@ from storage.export import export_table
 from storage.schemas.market import BARS
 from storage.schemas.text import NEWS
 from storage.tables import conform
-from tests.tasks.files.reading import read_news, read_prices
+from tests.tasks.sources.files.reading import read_news, read_prices
 
 TICKERS = sorted(["005930", "7203", "NA", "^GSPC", "=CMD", "삼성전자", "トヨタ"])
 TEXTS = ["=1+1", "+5% on the day", "-3%", "@SUM(A1)", "＝1", "'=quoted", "'Tis up", 'a, "b"', "코스피 상승"]

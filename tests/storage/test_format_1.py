@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from flows.show import show
+from flows.cli.show import show
 from storage.backtests import BacktestStore
 from storage.forecasts import ForecastStore
 from storage.members import MemberStore

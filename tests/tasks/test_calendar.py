@@ -1,6 +1,6 @@
 import pandas as pd
 
-from tasks.calendar.task import list_sessions
+from tasks.sources.calendar import list_sessions
 
 
 def test_korea_closes_for_constitution_day_from_2026_and_for_the_2028_election(cache):

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tasks.embed.fitted import Cbow, fit_weights, load_fitted
+from tests.notes import worded
 from tests.tasks.embed.conftest import news_frame, random_texts
 from tests.tasks.embed.planted import explained_share, planted_headlines
 
@@ -68,7 +69,7 @@ def test_the_fit_is_reused_until_the_text_up_to_the_cutoff_changes(embed, work):
 def test_with_no_text_up_to_the_cutoff_there_is_nothing_to_fit(embed):
     refs = embed(news_frame(random_texts(9)), "cbow", cutoff=pd.Timestamp("2024-01-31"))
     assert refs["daily"].rows == 0
-    assert "no text up to 2024-01-31" in refs["notes"].read()["message"][0]
+    assert "no text up to 2024-01-31" in worded(refs["notes"])["message"][0]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tasks.embed.settings import TextSettings
 from tasks.embed.spec import describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.progress import watched_by
+from tests.notes import worded
 from tests.tasks.embed.conftest import CUTOFF, WORDS, news_frame, random_texts, up_to
 from tests.tasks.embed.test_pretrained import plain
 from tests.tasks.embed.tiny_bert import save_tiny_bert
@@ -157,6 +158,6 @@ def test_no_text_gives_empty_tables_without_loading_the_model(embed, tmp_path):
 
 
 def test_text_in_another_language_is_warned_of(embed):
-    notes = embed(news_frame(["코스피 하락 마감"]).assign(ticker=None))["notes"].read()
+    notes = worded(embed(news_frame(["코스피 하락 마감"]).assign(ticker=None))["notes"])
     assert notes["is_warning"].tolist() == [True]
     assert "doesn't know 60% of the tokens" in notes["message"][0]

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from storage.schemas.common import NOTE_FIELDS
+from storage.schemas.common import NOTES
 from storage.schemas.evaluation import DAY_SCORES, LIVE_NIGHTS, OTHER_TRIES
 from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
@@ -70,7 +70,7 @@ def noisy_view(returns, strength, horizon=1, seed=99):
 def judge_on(cache, backtest=None, live=None, command="afterbell backtest us", own_from="2000", **options):
     """The verdict on the outputs of evaluate or track record. Live nights before `own_from` had another method."""
     options = {"as_of": pd.Timestamp("2024-01-02"), "settings": EvaluateSettings()} | options
-    blank = {"days": DAY_SCORES, "cautions": NOTE_FIELDS, "tries": OTHER_TRIES}
+    blank = {"days": DAY_SCORES, "cautions": NOTES, "tries": OTHER_TRIES}
     backtests = cache.put("input", None, {name: schema.empty_table() for name, schema in blank.items()})[0]
     if live:
         nights = live["days"].read(["date"]).drop_duplicates().assign(is_same_data=True)

@@ -14,6 +14,7 @@ from tasks.evaluate.metrics import with_daily_figures
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.task import keep_outcomes, track_record
 from tasks.messages import in_words
+from tests.notes import worded
 from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
 
 
@@ -124,7 +125,7 @@ def test_what_has_been_scored_stays_scored_when_the_files_lose(live, scored, los
     panel = panel_of(live.returns).drop(columns="settled_return").merge(spanning)
     record = live.record(live.returns.index.get_loc(levels.index[-1]), panel=panel)
     pd.testing.assert_frame_equal(record["daily"].read(), scored)
-    assert "the live record keeps them" in record["notes"].read()["message"].str.cat()
+    assert "the live record keeps them" in worded(record["notes"])["message"].str.cat()
     assert not OutcomeStore.of(live.store.folder).corrections().num_rows
 
 
@@ -136,7 +137,7 @@ def test_a_correction_changes_the_record_and_is_listed_and_an_older_copy_does_no
     assert gain[:60].sum() == pytest.approx(np.exp(-0.03) - np.exp(-0.3), abs=1e-3)
     assert (
         "Corrected prices changed 1 of the live record's scored bars, of T11"
-        in record["notes"].read()["message"].str.cat()
+        in worded(record["notes"])["message"].str.cat()
     )
 
     assert live.record(66)["daily"].digest == record["daily"].digest
@@ -170,7 +171,7 @@ def test_a_change_of_settings_keeps_the_record_and_says_so(live):
     live.publish(forecasts_of(live.returns[2:3]))
     record = live.record(3)
     assert record["metrics"].read()["sessions"].iloc[0] == 3
-    assert "2 of the last 3" in record["notes"].read()["message"].item()
+    assert "2 of the last 3" in worded(record["notes"])["message"].item()
 
 
 @pytest.mark.parametrize(

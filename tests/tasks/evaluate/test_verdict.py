@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from storage.schemas.evaluation import OTHER_TRIES
+from tasks.arrays.significance import critical_t, t_statistic
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.task import ablate
 from tasks.messages import VerdictText
-from tasks.significance import critical_t, t_statistic
 from tests.tasks.evaluate.markets import forecasts_of, future, judge_on, noisy_view, panel_of, random_returns
 
 COMMAND = "afterbell backtest us --start 2022-01-01"

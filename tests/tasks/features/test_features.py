@@ -8,7 +8,9 @@ import pytest
 
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
-from tasks import trailing
+from tasks.arrays import trailing
+from tasks.arrays.grid import Grid
+from tasks.arrays.labels import Split
 from tasks.features.market import Market
 from tasks.features.page import features_page
 from tasks.features.prices import season_features
@@ -17,8 +19,7 @@ from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
 from tasks.features.task import build_recent_features
 from tasks.features.text import fit_projection, text_features
-from tasks.grid import Grid
-from tasks.split import Split
+from tests.notes import worded
 from tests.tasks.panels import WEEKDAYS, features_of, members_of, panel_of, random_returns
 
 
@@ -117,7 +118,7 @@ def test_only_the_chosen_inputs_are_built_and_outliers_are_not_trained_on(cache)
 
 def test_a_group_that_adds_nothing_is_switched_off_and_named(cache):
     refs = features_of(cache, random_returns(600, 30))
-    assert "The cluster features are switched off" in refs["notes"].read()["message"].str.cat()
+    assert "The cluster features are switched off" in worded(refs["notes"])["message"].str.cat()
     assert not [name for name in refs["features"].arrow().column_names if ".cluster." in name]
 
 

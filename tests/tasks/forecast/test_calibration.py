@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from tasks.arrays.quantiles import LEVELS
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, chance_of_rise
 from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
-from tasks.quantiles import LEVELS
 
 
 def predictions(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, tickers=100):

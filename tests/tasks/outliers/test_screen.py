@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tasks.grid import Grid
+from tasks.arrays.grid import Grid
 from tasks.outliers.screen import has_crossed, zscores
 from tests.tasks.panels import panel_of, random_returns, screen_of
 

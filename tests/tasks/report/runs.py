@@ -2,17 +2,17 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from flows.config import Config
-from flows.fitting import Fit
-from flows.inputs import Inputs
-from flows.pipeline import Pipeline
-from flows.reporting import write_report
-from flows.run import Run
+from flows.config.layers import Pipeline
+from flows.engine.results import Fit, Forecasts, Inputs, Prices, Results, Scores, Text
+from flows.engine.run import Run
+from flows.engine.runner import Runner
+from flows.steps.deliver import report
 from storage.cache import StageCache
 from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS, HISTORY
 from storage.schemas.forecasts import FORECASTS, SKIPPED
@@ -21,7 +21,6 @@ from storage.schemas.text import HEADLINES
 from storage.tables import conform
 from tasks.evaluate.task import evaluate
 from tasks.outliers.task import find_outliers
-from tests.flows.inline import InlineRunner
 from tests.tasks.evaluate.markets import forecasts_of, judge_on, noisy_view, panel_of, random_returns
 
 AS_OF = pd.Timestamp("2024-03-08")  # a Friday
@@ -33,8 +32,7 @@ SESSIONS_BEFORE, SESSIONS_AFTER, SESSIONS_SCORED = 200, 10, 80
 class Finished:
     run: Run
     inputs: Inputs
-    text: dict
-    fit: Fit
+    forecasts: Forecasts
     live: dict
     backtest: dict
 
@@ -45,7 +43,8 @@ class Finished:
         """Each row is (session, ticker, text, sentiment)."""
         frame = pd.DataFrame(rows, columns=["date", "ticker", "text", "sentiment"])
         days = pd.to_datetime(frame["date"])
-        self.text["headlines"] = self.save(frame.assign(date=days, published_at=days.dt.tz_localize("UTC")), HEADLINES)
+        headlines = self.save(frame.assign(date=days, published_at=days.dt.tz_localize("UTC")), HEADLINES)
+        self.forecasts = replace(self.forecasts, text=Text(None, headlines))
         return self
 
     def with_findings(self, rows):
@@ -53,11 +52,11 @@ class Finished:
         frame = pd.DataFrame(rows, columns=["ticker", "date", "kind", "detail"])
         days = pd.to_datetime(frame["date"])
         table = self.save(frame.assign(date=days, known_on=days, action="left out"), QUALITY)
-        self.run.runner.steps[-1].outputs["quality"] = table
+        self.run.runner.completed[-1].outputs["quality"] = table
         return self
 
     def with_skipped(self, rows):
-        self.run.results["skipped"] = self.save(pd.DataFrame(rows, columns=SKIPPED.names), SKIPPED)
+        self.forecasts = replace(self.forecasts, skipped=self.save(pd.DataFrame(rows, columns=SKIPPED.names), SKIPPED))
         return self
 
     def scored(self, returns, basis, count=SESSIONS_SCORED):
@@ -74,12 +73,14 @@ class Finished:
 
     def judged(self):
         command, cache = "afterbell backtest toy --start 2023-12-01", self.run.runner.cache
-        self.run.results["verdict"] = judge_on(cache, self.backtest, self.live, command, as_of=AS_OF)
+        self.run.results.verdict = judge_on(cache, self.backtest, self.live, command, as_of=AS_OF)
         return self
 
     def report(self):
-        write_report(self.run, self.inputs, self.text, self.fit, self.live, self.backtest, self.run.pipeline.folder)
-        return self.run.files["Report"]
+        results, blank = self.run.results, dict.fromkeys(Scores.__dataclass_fields__)
+        results.live, results.backtest = Scores.of(blank | self.live), Scores.of(blank | self.backtest)
+        report(self.run, self.inputs, self.forecasts, AS_OF, self.run.pipeline.folder)
+        return self.run.results.files.report
 
 
 def market_returns(sessions, tickers):
@@ -92,12 +93,14 @@ def market_returns(sessions, tickers):
 def finish(folder, sessions, returns, names=None, **settings):
     """Every close is 100. The nth ticker is expected to rise by n tenths of a percent for each session ahead."""
     config, tickers = Config(**settings), returns.columns
-    run = Run(Pipeline("toy", folder, config, ()), InlineRunner(StageCache(folder / "cache")), False, as_of=AS_OF)
-    finished = Finished(run, None, {}, None, {}, {})
+    run = Run(
+        Pipeline("toy", folder, config, {}), "published", Runner(StageCache(folder / "cache")), results=Results(AS_OF)
+    )
+    finished = Finished(run, None, None, {}, {})
     save, bars = finished.save, panel_of(returns).assign(log_return=lambda bars: bars["settled_return"])
     listing = pd.DataFrame({"date": returns.index[0], "ticker": tickers, "name": tickers.map(names or {})})
     members = save(listing, MEMBERS)
-    finished.inputs = Inputs(sessions, {"members": members}, None, save(bars, PANEL), returns.index)
+    finished.inputs = Inputs(sessions, Prices(None, members), None, save(bars, PANEL), returns.index)
 
     cutoff = returns.loc[:AS_OF].index[-7]
     tables = run.runner.run(
@@ -108,12 +111,12 @@ def finish(folder, sessions, returns, names=None, **settings):
     fitted = {"clusters": save(clusters, CLUSTERS), "means": save(means, CLUSTER_MEANS)}
     curve = pd.DataFrame({"model": "lstm", "step": [50, 100], "training_loss": [2, 1], "validation_loss": [3, 2.75]})
     models = [(None, {"curve": save(curve, CURVES)})]
-    finished.fit = Fit(cutoff, tables | fitted | {"groups": save(groups, FEATURE_GROUPS)}, models)
+    fit = Fit(cutoff, tables, fitted, {"groups": save(groups, FEATURE_GROUPS)}, models)
 
     expected = pd.DataFrame([np.arange(len(tickers)) / 1000], [AS_OF], tickers)
     tonight = pd.concat(forecasts_of(expected * horizon, horizon=horizon) for horizon in HORIZONS)
     tonight["cluster"] = tonight["ticker"].map(clusters.set_index("ticker")["cluster"])
-    run.results |= {"forecasts": save(tonight, FORECASTS), "members": members}
+    finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit)
     return finished.with_skipped([]).judged()
 
 

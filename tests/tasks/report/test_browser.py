@@ -1,10 +1,12 @@
 import math
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from storage.notes import warning
 from storage.schemas.evaluation import ABLATION, MISSED
 from storage.schemas.forecasts import FORECASTS
 from tests.tasks.report.runs import AS_OF, finish, market_returns
@@ -132,11 +134,9 @@ def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_foreca
     finished = finish(tmp_path, sessions, returns).scored(returns, "backtest")
     row = {"group": "text", "horizon": 1, "metric": "rank_ic", "sessions": 80, "finding": "adds"}
     ablation = pd.DataFrame([row | {"with_group": 0.05, "without_group": 0.02, "gain": 0.03, "t": 4.2}])
-    finished.run.results |= {
-        "metrics": finished.backtest["metrics"],
-        "ablation": finished.save(ablation, ABLATION),
-        "forecasts": finished.save(pd.DataFrame(), FORECASTS),
-    }
+    finished.run = replace(finished.run, kind="backtest")
+    finished.run.results.ablation = finished.save(ablation, ABLATION)
+    finished.forecasts = replace(finished.forecasts, rows=finished.save(pd.DataFrame(), FORECASTS))
     page = visit(finished.report())
     expect(page.locator("h1")).to_have_text("Backtest to Friday 8 March 2024")
     expect(page.locator("#freshness")).to_have_count(0)
@@ -168,7 +168,7 @@ def test_tickers_names_headlines_and_notes_stay_text(visit, tmp_path, sessions):
     returns = market_returns(sessions, ["__proto__", "005930", markup])
     finished = finish(tmp_path, sessions, returns, {"005930": markup}, description=markup)
     finished.with_headlines([(AS_OF, markup, markup, None)]).with_skipped([(markup, markup)])
-    finished.with_findings([(markup, AS_OF, "spike", markup)]).run.warn(markup)
+    finished.with_findings([(markup, AS_OF, "spike", markup)]).run.own_notes.append(warning("text", text=markup))
     page = visit(finished.report())
     assert listed(page) == [markup, "005930", "__proto__"]
     places = ["#description", "#table small", "#ticker h2 bdi", ".headlines bdi", "#distances bdi", ".warnings li"]

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from storage.notes import note, warning
 from storage.schemas.evaluation import RECENT
-from tasks.report.assets import FOLDER, SCRIPTS, STYLES, Assets
 from tasks.report.forecasts import describe_prices
+from tasks.report.page import FOLDER, SCRIPTS, STYLES, Assets
 from tests.tasks.evaluate.markets import forecasts_of, panel_of
 from tests.tasks.report.runs import AS_OF, HORIZONS, PANEL, data_of, finish, market_returns
 
@@ -15,8 +16,9 @@ from tests.tasks.report.runs import AS_OF, HORIZONS, PANEL, data_of, finish, mar
 def test_a_second_run_is_cached_though_the_clock_has_moved(tmp_path, sessions, returns):
     def night(age, last_session):
         finished = finish(tmp_path, sessions, returns)
-        finished.run.warn(f"The prices end on 2024-03-08, {age} days ago: the last session was {last_session}.")
-        return finished.report().read_bytes(), finished.run.runner.steps[-1]
+        day = pd.Timestamp(last_session)
+        finished.run.own_notes.append(warning("stale prices", day, as_of=AS_OF, age=age, wanted=day))
+        return finished.report().read_bytes(), finished.run.runner.completed[-1]
 
     (first, step), (second, again) = night(4, "2024-03-11"), night(5, "2024-03-12")
     assert (step.stage, step.is_cached, again.is_cached) == ("report", False, True)
@@ -44,7 +46,7 @@ def test_later_data_leaves_a_night_s_report_the_same_byte_for_byte(tmp_path, ses
     uncut.with_findings(
         [("T02", "2024-03-01", "no trades", "a halt (9 bars, to 2024-03-13)"), ("T03", "2024-03-12", "spike", "up")]
     )
-    uncut.run.note("The files run to 2024-03-22.")
+    uncut.run.own_notes.append(note("text", pd.Timestamp("2024-03-22"), text="The files run to 2024-03-22."))
     assert "a halt" in cut.report().read_text("utf-8")
     assert uncut.report().read_bytes() == cut.report().read_bytes()
 

@@ -1,0 +1,70 @@
+"""What the terminal shows while a run works, and when it ends."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+from flows.cli.tables import (
+    ablation_table,
+    forecast_table,
+    grouped_table,
+    metrics_table,
+    plain,
+    print_notes,
+    verdict_panel,
+)
+from flows.engine.run import Run
+from storage.schemas.forecasts import ENSEMBLE
+from tasks.progress import Advance, watched_by
+
+FORECASTS_SHOWN = 8
+
+
+@contextmanager
+def progress_bars(console: Console) -> Iterator[None]:
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        def watch(label: str, total: int, stack: ExitStack) -> Advance:
+            bar = bars.add_task(label.replace("[", r"\["), total=total or None)
+            stack.callback(bars.remove_task, bar)
+            return lambda steps: bars.advance(bar, steps)
+
+        with watched_by(watch):
+            yield
+
+
+def print_summary(run: Run, console: Console) -> None:
+    results, made = run.results, run.results.forecasts
+    if run.config.description:
+        console.print(plain(run.config.description, "bold magenta"))
+    console.print(plain(_stages(run), "dim"), "", sep="\n")
+    if run.kind == "backtest" and results.backtest:
+        console.print(metrics_table(results.backtest.metrics.read()), "")
+    elif made and results.inputs:
+        names = dict(results.inputs.members.read(["ticker", "name"]).to_numpy())
+        console.print(forecast_table(made.rows.read(filters=[("model", "==", ENSEMBLE)]), names, FORECASTS_SHOWN), "")
+    if results.ablation:
+        console.print(ablation_table(results.ablation.read()), "")
+    if made and made.skipped.rows:
+        skipped = made.skipped.read()
+        reasons = skipped.assign(reason=skipped["reason"].str.split(";").str[0])
+        console.print(grouped_table(f"No forecast on {results.as_of:%Y-%m-%d}", reasons, ["reason"]), "")
+    if len(quality := run.quality()):
+        console.print(grouped_table("Repaired or left out", quality, ["kind", "action"]), "")
+    if results.verdict:
+        console.print(verdict_panel(results.verdict.arrow()))
+    print_notes(run.notes(), console)
+    if results.stopped or run.is_trial:
+        console.print(plain(results.stopped or "This was a trial: nothing is published."))
+    for line in results.files.listed():
+        console.print(plain(line), soft_wrap=True)
+
+
+def _stages(run: Run) -> str:
+    is_cached: dict[str, bool] = {}
+    for done in run.runner.completed:
+        is_cached[done.stage] = done.is_cached and is_cached.get(done.stage, True)
+    lists = {"Ran": [name for name in is_cached if not is_cached[name]], "Cached": [*filter(is_cached.get, is_cached)]}
+    return " ".join(f"{label}: {', '.join(names)}." for label, names in lists.items() if names)

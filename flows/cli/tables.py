@@ -1,0 +1,213 @@
+"""Forecasts, scores and notes, as the terminal shows them. Every table fits 80 columns."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from storage.notes import Note
+from storage.schemas.evaluation import MIN_SESSIONS, WHOLE_SPAN
+from storage.schemas.forecasts import ENSEMBLE, reading_order
+from tasks.messages import VerdictText, in_words
+from tasks.wording import tally
+
+TICKERS_NAMED = 4
+# Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
+UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text from outside, shown as it is: never as markup, and never as a command to the terminal."""
+    return Text("".join(" " if unicodedata.category(char) in UNPRINTABLE else char for char in str(value)), style)
+
+
+def new_table(title: str, labels: Iterable[str], figures: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, min_width=len(title))
+    table.title, table.title_justify, table.title_style, table.caption_justify = title, "left", "bold", "left"
+    for header in labels:
+        table.add_column(header, overflow="fold")
+    for header in figures:
+        table.add_column(header, justify="right", no_wrap=True)
+    return table
+
+
+def print_notes(notes: list[Note], console: Console) -> None:
+    for note in sorted(notes, key=lambda note: note.is_warning):
+        text = plain(f"Warning: {in_words(note)}", "bold yellow") if note.is_warning else plain(in_words(note))
+        console.print(text, soft_wrap=True)
+
+
+def grouped_table(title: str, rows: pd.DataFrame, keys: list[str]) -> Table:
+    table = new_table(title, map(str.capitalize, keys), ["Count"])
+    table.add_column("Tickers")
+    for *labels, count, tickers in tally(rows, keys, TICKERS_NAMED):
+        table.add_row(*map(plain, labels), f"{count:,}", plain(tickers))
+    return table
+
+
+WIDTH = 80
+COLUMN_GAP = 2
+MISSING = "-"
+SKILL_STYLES = {True: "bold green", False: "bold", None: ""}
+METRIC_COLUMNS = {
+    "Rank\nIC": ("rank_ic", ".3f"),
+    "t": ("rank_ic_t", ".1f"),
+    "From\nopen": ("rank_ic_open", ".3f"),
+    "R²": ("r2_vs_zero", "z.4f"),
+    "Right\nway": ("direction_accuracy", ".1%"),
+    "Pinball\n÷ EWMA": ("pinball_vs_ewma", ".3f"),
+    "80%\ncover": ("coverage_80", ".1%"),
+    "Net a\nyear": ("long_short_net", "+.0%"),
+}
+
+
+def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) -> Table | str:
+    """The ensemble's last forecasts: the top and bottom `limit` by score at the shortest horizon, or all of a few."""
+    rows = frame[frame["model"] == ENSEMBLE]
+    if rows.empty:
+        return "No forecasts."
+    rows = rows[rows["as_of"] == rows["as_of"].max()]
+    nearest = rows[rows["horizon"] == rows["horizon"].min()]
+    ranked = nearest.sort_values(["score", "expected_return", "ticker"], ascending=[False, False, True])
+    title = f"Forecasts after the close of {rows['as_of'].iloc[0]:%Y-%m-%d}"
+    if len(rows) <= 2 * limit:
+        ordered = ranked[["ticker"]].merge(rows.sort_values("horizon"))
+        return _forecasts(title, [ordered], names, has_horizons=len(rows) > len(ranked))
+    title += f", for {ranked['target_date'].iloc[0]:%Y-%m-%d}"
+    if len(ranked) <= 2 * limit:
+        return _forecasts(title, [ranked], names, has_horizons=False)
+    table = _forecasts(title, [ranked.head(limit), ranked.tail(limit)], names, has_horizons=False)
+    table.caption = f"The top and bottom {limit} of {len(ranked):,} tickers, by score. {table.caption or ''}".strip()
+    return table
+
+
+def metrics_table(metrics: pd.DataFrame) -> Table | str:
+    """Each model over the whole span, a horizon at a time."""
+    whole = metrics[metrics["period"] == WHOLE_SPAN]
+    if whole.empty:
+        return "No outcomes are in yet."
+    # An earlier release's record has a year's return for any span.
+    whole = whole.assign(long_short_net=whole["long_short_net"].where(whole["sessions"] >= MIN_SESSIONS))
+    span = f"{whole['start'].min():%Y-%m-%d} to {whole['end'].max():%Y-%m-%d}"
+    shown = {header: spec for header, spec in METRIC_COLUMNS.items() if whole[spec[0]].notna().any()}
+    table = new_table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
+    for horizon, models in whole.groupby("horizon"):
+        for row in sorted(models.to_dict("records"), key=lambda row: reading_order(row["model"])):
+            figures = (_number(row[name], spec) for name, spec in shown.values())
+            table.add_row(plain(row["model"]), str(horizon), *figures, style="bold" if row["model"] == ENSEMBLE else "")
+        table.add_section()
+    return table
+
+
+def verdict_panel(verdict: pa.Table) -> Panel:
+    text = VerdictText.of(verdict)
+    grounds = [*text.grounds, *([in_words(text.command)] if text.command else [])]
+    sections = [(grounds[0], "", grounds[1:])]
+    sections += [(claim.opening, SKILL_STYLES[claim.has_skill], claim.sentences[1:]) for claim in text.claims]
+    lines: list[RenderableType] = []
+    for opening, style, details in sections:
+        lines += [plain(opening, style), *(Padding.indent(plain(detail), 2) for detail in details)]
+    lines += [plain(f"Warning: {warning}", "yellow") for warning in text.warnings]
+    return Panel(Group(*lines), title="Verdict", title_align="left")
+
+
+def corrections_table(corrections: pd.DataFrame) -> Table:
+    """The scored bars that later prices changed."""
+    table = new_table("Corrected outcomes", ["Ticker", "Session", "Found on"], ["Return", "Was", "From open", "Was"])
+    for row in corrections.to_dict("records"):
+        figures = (row[name] for name in ("new_return", "old_return", "new_open_to_close", "old_open_to_close"))
+        days = (f"{row[name]:%Y-%m-%d}" for name in ("date", "found_on"))
+        table.add_row(plain(row["ticker"]), *days, *(_number(figure, "+z.2%") for figure in figures))
+    return table
+
+
+def ablation_table(ablation: pd.DataFrame) -> Table:
+    table = new_table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
+    for _, rows in ablation.groupby("group"):
+        for row in rows.to_dict("records"):
+            figures = [_number(row[name], ".4g") for name in ("with_group", "without_group")]
+            finding = row["finding"].replace("no detectable effect", "not detectable")
+            table.add_row(
+                row["group"], row["metric"], str(row["horizon"]), *figures, _number(row["t"], "+.1f"), finding
+            )
+        table.add_section()
+    return table
+
+
+def outcome_table(recent: pd.DataFrame) -> Table:
+    """Earlier forecasts beside what happened."""
+    table = new_table(
+        "Earlier forecasts", ["Ticker", "After"], ["Days", "Expected", "80% range", "Realised", "In range"]
+    )
+    for row in recent.to_dict("records"):
+        table.add_row(
+            plain(row["ticker"]),
+            f"{row['as_of']:%Y-%m-%d}",
+            str(row["horizon"]),
+            _number(row["expected_return"], "+z.2%"),
+            _range(row),
+            _number(row["realised_return"], "+z.2%"),
+            "yes" if row["q10"] <= row["realised_return"] <= row["q90"] else "no",
+        )
+    return table
+
+
+def _forecasts(title: str, parts: list[pd.DataFrame], names: Mapping[str, str], has_horizons: bool) -> Table:
+    sections = [[_forecast_cells(row, names) for row in part.to_dict("records")] for part in parts]
+    cells = [row for section in sections for row in section]
+    shown = [header for header in cells[0] if any(str(row[header]) not in ("", MISSING) for row in cells)]
+    if not has_horizons:
+        shown.remove("Days")
+    if any(part["is_outlier"].any() for part in parts):
+        title += " (* outlier)"
+    labels = [header for header in shown if header in ("Ticker", "Name")]
+    table = new_table(title, labels, shown[len(labels) :])
+    if all(part["expected_return"].eq(0).all() for part in parts):
+        table.caption = "The returns are zero since, on validation, the models' own did not clearly beat no change."
+    # The name gets what room the figures leave.
+    widths = [
+        max(cell_len(str(row[header])) for row in [*cells, {header: header}]) for header in shown if header != "Name"
+    ]
+    for section in sections:
+        for row in section:
+            row["Name"].truncate(max(WIDTH - sum(widths) - COLUMN_GAP * len(widths), 4), overflow="ellipsis")
+            table.add_row(*(row[header] for header in shown))
+        table.add_section()
+    return table
+
+
+def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    name = names.get(row["ticker"])
+    return {
+        "Ticker": plain(row["ticker"] + ("*" if row["is_outlier"] is True else "")),
+        "Name": plain("" if pd.isna(name) or name == row["ticker"] else name),
+        "Days": str(row["horizon"]),
+        "Close": _price(row["close"], row["close"]),
+        "Forecast": _price(row["predicted_close"], row["close"]),
+        "Return": _number(row["expected_return"], "+z.2%"),
+        "80% range": _range(row),
+        "Up": _number(row["prob_up"], ".0%"),
+        # With too few tickers to rank, the score only repeats the return.
+        "Score": MISSING if row["score"] == row["expected_return"] else _number(row["score"], "+.2f"),
+    }
+
+
+def _range(row: Mapping[Any, Any]) -> str:
+    return f"{_number(row['q10'], '+z.1%')} {_number(row['q90'], '+z.1%')}"
+
+
+def _price(value: float, close: float) -> str:
+    return _number(value, ",.0f" if close >= 1000 else ".2f" if close >= 1 else ".4f")
+
+
+def _number(value: float, spec: str) -> str:
+    return MISSING if pd.isna(value) else format(value, spec)

@@ -1,0 +1,3 @@
+from flows.config.model import Config
+
+__all__ = ["Config"]

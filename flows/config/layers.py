@@ -1,0 +1,175 @@
+"""Finds a pipeline and puts its settings together: the preset yields to the file, and the file to what a run sets."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_data_path
+from pydantic import ValidationError
+
+from flows.config.model import PRESETS, Config, preset
+from storage.errors import SettingsError
+from tasks.settings import write_list
+
+SETTINGS_FILE = "afterbell.toml"
+DEMO = "demo"
+
+
+def find_home(home: str | Path | None = None) -> Path:
+    return Path(home or os.environ.get("AFTERBELL_HOME") or user_data_path("afterbell", False)).expanduser().resolve()
+
+
+def pipeline_folder(name: str, home: Path) -> Path:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name):
+        raise SettingsError(f"{name!r} can't name a pipeline: use up to 64 letters, digits, - and _.")
+    return home / name
+
+
+Layer = dict[str, Any]
+Lines = Sequence[str] | str
+RunKind = Literal["published", "trial", "backtest"]
+# The default of a flow's `config`. Prefect would spell out a Config's every field, in the form and in the run's record.
+NO_SETTINGS: Any = {}
+OWNER_ONLY = 0o600
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    folder: Path
+    config: Config
+    # What this run set.
+    overrides: Layer
+
+
+def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, overrides: Lines = ()) -> Pipeline:
+    folder = pipeline_folder(name, home)
+    saved = read_settings_file(folder / SETTINGS_FILE) if is_set_up(folder) else {}
+    if saved.get("notify", {}).get("webhook"):
+        # Its URL is a secret. The file may be read-only, or someone else's.
+        with suppress(OSError):
+            (folder / SETTINGS_FILE).chmod((folder / SETTINGS_FILE).stat().st_mode & OWNER_ONLY)
+    if not is_set_up(folder) and name not in PRESETS:
+        raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
+    given = run_layer(form, overrides)
+    return Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, given), given)
+
+
+def kind_of(
+    config: Config | Layer | None = None, overrides: Lines = (), as_of: str = "", start: str = "", **_: Any
+) -> RunKind:
+    """What a flow's parameters ask for. Only a run that sets no date and no setting publishes."""
+    if start:
+        return "backtest"
+    return "trial" if as_of or _lines(overrides) or _given_in(config) else "published"
+
+
+def run_layer(form: Config | Layer | None, overrides: Lines) -> Layer:
+    """What a run sets: in its `config`, and over that in lines of section.key=value."""
+    return _with_absolute_paths(reduce(merge, map(_parse_override, _lines(overrides)), _given_in(form)), Path.cwd())
+
+
+def _lines(overrides: Lines) -> list[str]:
+    return [line for line in (overrides.splitlines() if isinstance(overrides, str) else overrides) if line.strip()]
+
+
+def _given_in(form: Config | Layer | None) -> Layer:
+    """Prefect records a run's `config` with every field filled in, and passes that to a retry or a copy of the run."""
+    config = form if isinstance(form, Config) else validate(form or {})
+    given = config.model_dump(mode="json", exclude_unset=True)
+    if given == config.model_dump(mode="json"):
+        given = config.model_dump(mode="json", exclude_defaults=True)
+    # A form submits a section that was opened and left empty.
+    return {key: value for key, value in given.items() if value != {}}
+
+
+def compose(market: str, saved: Layer, given: Layer) -> Config:
+    layers = merge(saved, given)
+    own = validate({"market": market} | layers)
+    return validate(merge(preset(own.market, is_live=not own.prices), layers))
+
+
+def is_set_up(folder: Path) -> bool:
+    return (folder / SETTINGS_FILE).is_file()
+
+
+def read_toml(path: Path) -> Layer:
+    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def read_settings_file(path: Path) -> Layer:
+    """Paths in the file are relative to its own folder."""
+    try:
+        layer = read_toml(path)
+    except OSError as error:
+        raise SettingsError(f"{path} can't be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not in UTF-8, as TOML must be: save it again with that encoding.") from error
+    except ValueError as error:
+        hint = "Put tickers in quotes, and Windows paths in single quotes."
+        raise SettingsError(f"{path} is not valid TOML: {error}. {hint}") from error
+    validate(layer, f"{path}: ")
+    return _with_absolute_paths(layer, path.absolute().parent)
+
+
+def as_overrides(layer: Layer, prefix: str = "") -> list[str]:
+    lines = []
+    for key, value in layer.items():
+        if isinstance(value, dict):
+            lines += as_overrides(value, f"{prefix}{key}.")
+        else:
+            lines.append(f"{prefix}{key}={write_list(value) if isinstance(value, list) else value}")
+    return lines
+
+
+def merge(base: Layer, top: Layer) -> Layer:
+    nested = (key for key in base.keys() & top.keys() if isinstance(base[key], dict) and isinstance(top[key], dict))
+    return base | top | {key: merge(base[key], top[key]) for key in nested}
+
+
+def validate(layer: Layer, where: str = "") -> Config:
+    try:
+        return Config.model_validate(layer)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        if first["type"] == "extra_forbidden":
+            known = [line.partition("=")[0] for line in as_overrides(Config().model_dump())]
+            near = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1)
+            hint = f"did you mean {near[0]}?" if near else "afterbell init lists them all."
+            raise SettingsError(f"{where}{key} is not a setting: {hint}") from None
+        if first["type"] == "model_type":
+            raise SettingsError(f"{where}{key} is a section: set one of its keys, as {key}.KEY.") from None
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise SettingsError(f"{where}{key} can't be {first['input']!r}: {problem}.") from None
+
+
+def _parse_override(line: str) -> Layer:
+    """The value stays text until its field reads it, so that 005930 stays a ticker."""
+    key, equals, value = line.partition("=")
+    if not equals:
+        raise SettingsError(f"--set {line} has no value: write --set section.key=value.")
+    *sections, field = key.strip().split(".")
+    return reduce(lambda inner, section: {section: inner}, reversed(sections), Layer({field: value.strip()}))
+
+
+def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
+    """A scheduled run's working folder is a throwaway."""
+
+    def absolute(path: str) -> str:
+        return os.path.normpath(base / Path(path).expanduser())
+
+    config = validate(layer)
+    paths: Layer = {key: absolute(path) for key in ("prices", "news") if (path := getattr(config, key))}
+    if config.universe.file:
+        paths["universe"] = {"members": absolute(config.universe.members)}
+    if "model" in config.text.model_fields_set and Path(absolute(config.text.model)).is_dir():
+        paths["text"] = {"model": absolute(config.text.model)}
+    return merge(layer, paths)

@@ -1,0 +1,75 @@
+"""Runs a flow's stages on Dask, over a folder that every worker sees at the same path."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from distributed import LocalCluster, WorkerPlugin
+from prefect_dask import DaskTaskRunner
+
+from flows.engine.on_prefect.recording import flush_records, show_progress
+from storage.errors import SettingsError
+from tasks.progress import watched_by
+
+CONNECT_SECONDS = 10
+FIRST_WORKER_SECONDS = 600
+
+
+class ShowProgress(WorkerPlugin):
+    name = "afterbell-progress"
+
+    def setup(self, worker: Any) -> None:
+        self.watching = ExitStack()
+        self.watching.enter_context(watched_by(show_progress))
+
+    def teardown(self, worker: Any) -> None:
+        self.watching.close()
+
+
+@contextmanager
+def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
+    """A task runner, and the number of its workers."""
+    is_local = cluster.startswith("local")
+    with ExitStack() as stack:
+        if is_local:
+            runner = DaskTaskRunner(cluster=stack.enter_context(_local_cluster(int(cluster.partition(":")[2] or 0))))
+        else:
+            runner = DaskTaskRunner(address=cluster, client_kwargs={"timeout": CONNECT_SECONDS})
+        stack.enter_context(runner)
+        try:
+            client = runner.client
+            client.wait_for_workers(1, FIRST_WORKER_SECONDS)
+        except OSError as error:
+            raise SettingsError(f"dask.cluster: {cluster} can't be reached, or has no workers: start it.") from error
+        client.register_plugin(ShowProgress())
+        if is_local:
+            stack.callback(client.run, _flush_worker, on_error="ignore")
+        yield runner, len(client.nthreads())
+
+
+async def _flush_worker() -> None:
+    """Dask calls this in a worker's event loop, where Prefect would not wait."""
+    await asyncio.to_thread(flush_records)
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    # Whoever reaches a scheduler can run code on it: loopback only, with keys made for this run.
+    with (
+        dask.config.set({"distributed.worker.daemon": False}),
+        LocalCluster(
+            n_workers=workers or dask.system.CPU_COUNT,
+            threads_per_worker=1,
+            memory_limit=0,
+            host="127.0.0.1",
+            security=True,
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as local,
+    ):
+        yield local

@@ -1,0 +1,1 @@
+import flows.engine.on_prefect  # noqa: F401 (switches telemetry off)

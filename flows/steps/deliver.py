@@ -1,0 +1,109 @@
+"""The steps that leave files: the published forecasts or a trial's, the user's own copy, and the report."""
+
+import shutil
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from flows.engine.results import Forecasts, Inputs
+from flows.engine.run import Run, step
+from flows.steps.evidence import method_of
+from storage.atomic import replacing
+from storage.errors import DataError
+from storage.export import export_table
+from storage.forecasts import ForecastStore
+from storage.notes import note_rows
+from storage.schemas.forecasts import ENSEMBLE
+from storage.schemas.market import QUALITY
+from storage.tables import conform
+from tasks.publish.task import publish as publish_forecasts
+from tasks.report.content import Subject
+from tasks.report.page import Assets
+from tasks.report.quality import quality_known_by
+from tasks.report.task import REPORT, render_report
+
+REASONS_SHOWN = 3
+
+
+def hand_over(run: Run, periods: list[Forecasts], output: str, all_models: bool) -> None:
+    """Makes the forecasts the run's result, and writes the user's copy of them. A run that has none fails."""
+    if not any(made.rows.rows for made in periods):
+        skipped = periods[-1].skipped.read(["ticker", "reason"]).head(REASONS_SHOWN)
+        reasons = "; ".join(f"{ticker}: {reason}" for ticker, reason in skipped.to_numpy())
+        raise DataError(
+            f"No ticker can be forecast on {run.results.as_of:%Y-%m-%d} ({reasons or 'the universe has no member'})."
+        )
+    run.results.forecasts = periods[-1]
+    if output:
+        run.results.files.output = Path(output).absolute()
+        export_table(_rows(periods, all_models), run.results.files.output)
+
+
+@step
+def publish(run: Run, made: Forecasts, as_of: pd.Timestamp) -> Path:
+    """Publishes, or keeps a trial's forecasts apart. Gives the folder for the run's other files."""
+    if run.is_trial:
+        return keep_trial(run, [made], f"{as_of:%Y-%m-%d}", all_models=True)
+    folder, files = run.pipeline.folder, run.results.files
+    receipt = run.runner.run(
+        publish_forecasts, made.rows, folder, str(run.id), method_of(run.config), datetime.now(UTC)
+    )
+    files.published, files.latest = Path(receipt["receipt"].read()["path"].item()), ForecastStore(folder).latest_path
+    return folder
+
+
+def keep_trial(run: Run, periods: list[Forecasts], name: str, all_models: bool) -> Path:
+    folder = run.pipeline.folder / "trials" / f"{name}_{run.config.settings_hash()[:8]}"
+    run.results.files.forecasts = folder / "forecasts.parquet"
+    export_table(_rows(periods, all_models), run.results.files.forecasts)
+    return folder
+
+
+@step
+def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folder: Path) -> None:
+    config, results, fit = run.config, run.results, made.fit
+    subject = Subject(
+        name=run.pipeline.name,
+        description=config.description,
+        market=config.market,
+        kind=run.kind,
+        as_of=as_of,
+        cutoff=fit.cutoff,
+        horizons=config.horizons,
+        cost_bps=config.evaluate.cost_bps,
+        settings_hash=config.settings_hash(),
+    )
+    # The stages saw all of the user's data, and the report shows only what was known on its date.
+    remarks = {
+        "notes": note_rows(note for note in run.notes() if not (note.known_on and note.known_on > as_of)),
+        "quality": conform(quality_known_by(run.quality(), as_of), QUALITY),
+    }
+    tables = {
+        **{"sessions": inputs.sessions, "panel": inputs.panel, "members": inputs.members},
+        **{"forecasts": made.rows, "skipped": made.skipped, "headlines": made.text and made.text.headlines},
+        **{"verdict": results.verdict, "ablation": results.ablation, "groups": fit.features["groups"]},
+        **fit.outliers,
+        **fit.clusters,
+        **run.runner.cache.put("report-remarks", None, remarks)[0],
+    }
+    sources = {"live": results.live, "backtest": results.backtest}
+    evidence = {source: scores.tables() if scores else {} for source, scores in sources.items()}
+    shown = {name: ref for name, ref in tables.items() if ref}
+    page = run.runner.run(render_report, subject, shown, fit.curves, evidence, Assets.load())[REPORT]
+    with replacing(folder / REPORT) as partial:
+        shutil.copyfile(page.path, partial)
+    results.files.report = folder / REPORT
+
+
+def _rows(periods: list[Forecasts], all_models: bool) -> Iterator[pa.Table]:
+    for made in periods:
+        with pq.ParquetFile(made.rows.path) as file:
+            for group in range(file.num_row_groups):
+                # A row group holds one model.
+                if all_models or ENSEMBLE in pc.unique(file.read_row_group(group, ["model"])["model"]).to_pylist():
+                    yield file.read_row_group(group)

@@ -1,0 +1,117 @@
+"""The middle steps: the text's vectors, the fit at a cutoff, and the forecasts from it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from flows.engine.housekeeping import VECTORS
+from flows.engine.results import Fit, Forecasts, Inputs, Period, Text
+from flows.engine.run import Run, step
+from flows.steps.live import bars_for_fit
+from storage.errors import TextModelError
+from storage.notes import note, warning
+from storage.tables import Ref, Refs
+from tasks.cluster.task import cluster_tickers
+from tasks.embed.spec import EncoderSpec, describe_encoder
+from tasks.embed.task import embed_news, embed_shard, recall_text
+from tasks.features.task import build_features, build_recent_features
+from tasks.forecast.task import forecast as make_forecasts
+from tasks.history.task import cut_history
+from tasks.outliers.task import find_outliers
+from tasks.panel.task import build_panel
+from tasks.train.task import ModelSpec, train_model
+
+
+@step
+def embed(run: Run, inputs: Inputs, period: Period) -> Text | None:
+    if not inputs.news:
+        run.own_notes.append(note("no text"))
+        return None
+    vectors, cutoff = run.runner.cache.root / VECTORS, period.cutoff(inputs)
+    try:
+        encoder = describe_encoder(run.config.text, cutoff)
+        _embed_in_shards(run, inputs.news, encoder, vectors)
+        text = run.runner.run(embed_news, inputs.news, inputs.sessions, encoder, vectors)
+    except TextModelError as error:
+        text = run.runner.run(recall_text, inputs.news, inputs.sessions, run.config.text, cutoff, vectors)
+        kind = "text recalled" if text["daily"].rows else "text model failed"
+        run.own_notes.append(warning(kind, cause=str(error).rstrip(".")))
+    return Text(text["daily"], text["headlines"]) if text["daily"].rows else None
+
+
+@step
+def history(run: Run, inputs: Inputs, text: Text | None, cutoff: pd.Timestamp) -> Refs:
+    panel, daily = _panel_for_fit(run, inputs, cutoff), text.daily if text else None
+    return run.runner.run(cut_history, panel, inputs.members, inputs.sessions, daily, cutoff, run.config.universe.top)
+
+
+@step
+def outliers(run: Run, history: Refs) -> Refs:
+    return run.runner.run(find_outliers, history["history"], run.config.outliers)
+
+
+@step
+def cluster(run: Run, outliers: Refs) -> Refs:
+    return run.runner.run(cluster_tickers, outliers["zscores"], outliers["screen"], run.config.cluster, run.config.seed)
+
+
+@step
+def features(run: Run, history: Refs, outliers: Refs, clusters: Refs) -> Refs:
+    return run.runner.run(build_features, history, outliers["screen"], clusters["clusters"], run.config.features)
+
+
+@step
+def train(run: Run, features: Refs) -> list[tuple[ModelSpec, Refs]]:
+    config = run.config
+    names = dict.fromkeys([*config.train.models, *config.train.baselines])
+    specs = [ModelSpec(name, config.train.of_model(name), name in config.train.models) for name in names]
+    training = [
+        run.runner.labelled(spec.name).submit(train_model, features["features"], spec, config.horizons, config.seed)
+        for spec in specs
+    ]
+    return [(spec, wait()) for spec, wait in zip(specs, training, strict=True)]
+
+
+@step
+def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Period) -> Forecasts:
+    config, tables = run.config, fit.outliers | fit.clusters | fit.features
+    recent = run.runner.run(
+        build_recent_features,
+        inputs.panel,
+        inputs.members,
+        inputs.sessions,
+        text.daily if text and fit.uses_text() else None,
+        {name: tables[name] for name in ("screen", "clusters", "groups", "projection")},
+        period.last,
+        config.train.window,
+        config.universe.top,
+    )
+    made = run.runner.run(
+        make_forecasts,
+        recent["features"],
+        recent["quotes"],
+        fit.models,
+        inputs.sessions,
+        config.horizons,
+        fit.cutoff,
+        period.first,
+    )
+    return Forecasts(made["forecasts"], recent["skipped"], text, fit)
+
+
+def _embed_in_shards(run: Run, news: Ref, encoder: EncoderSpec, vectors: Path) -> None:
+    """Fills the vector store from every lane at once, so that the embed stage finds its work done."""
+    if (shards := run.runner.executor.lanes) > 1 and encoder.cutoff is None:
+        pending = [
+            run.runner.labelled(f"{shard + 1} of {shards}").submit(embed_shard, news, encoder, vectors, shard, shards)
+            for shard in range(shards)
+        ]
+        for wait in pending:
+            wait()
+
+
+def _panel_for_fit(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Ref:
+    bars = inputs.prices.bars if run.config.refit_on_corrections else bars_for_fit(run.runner, inputs.prices, cutoff)
+    if bars == inputs.prices.bars:
+        return inputs.panel
+    return run.runner.labelled("as fitted").run(build_panel, bars, inputs.sessions, run.config.exclude)["panel"]

@@ -1,0 +1,169 @@
+"""Reads the user's price files into one table of bars."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from storage.cache import Outputs
+from storage.errors import DataError
+from storage.notes import notes_table
+from storage.schemas.common import DAY
+from storage.schemas.files import LAYOUTS
+from storage.schemas.market import BAR_VALUES, MEMBERS, STEADY_BARS, UNDATED_LISTING
+from storage.tables import ROW_GROUP_ROWS
+from tasks.sources.files import limits
+from tasks.sources.files.bars import CLOSE, PriceTable, TickerBars, own_ticker, read_bars
+from tasks.sources.files.header import find_price_header
+from tasks.sources.files.joining import join_parts, separate_securities
+from tasks.sources.files.listing import UserFiles
+from tasks.sources.files.reading import (
+    UNREADABLE_FILE,
+    Finding,
+    Table,
+    check_columns_found,
+    find_tables,
+    quality_table,
+    read_each,
+    warnings_of,
+)
+from tasks.sources.files.settings import ColumnSettings, FileSettings
+from tasks.sources.files.sheet import Sheet
+from tasks.sources.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
+from tasks.sources.files.vocabulary import ADJUSTMENTS
+from tasks.wording import name_some
+
+DAY_MICROSECONDS = 86_400_000_000
+ADJUSTMENT_WORDS = re.compile(r"split|dividend|adj|분할|배당|수정|分割|配当|調整", re.I)
+
+
+def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings) -> Outputs:
+    limits.check_limit("tickers", len(tickers), limits.MAX_TICKERS, "entries", "ask for fewer")
+    tables, failures, notes = _read_tables(files, tickers, columns, settings)
+    check_columns_found(columns, BAR_VALUES, [table.header for table in tables])
+    found = separate_securities([part for table in tables for part in table.parts])
+    findings = [Finding(ticker_of_file(name), UNREADABLE_FILE, "excluded", why) for name, why in failures.items()]
+    findings += [finding for table in tables for finding in table.findings]
+
+    members = sorted({*found, *map(ticker_of_file, failures)})
+    if tickers:
+        members, findings = _select(tickers, members, findings)
+    limits.check_limit("The universe", len(members), limits.MAX_TICKERS, "tickers", "choose some with --tickers")
+    usable, excluded, join_notes = _join_each({ticker: found[ticker] for ticker in members if ticker in found})
+    findings += excluded
+    if not usable:
+        reasons = [finding.detail for finding in findings if finding.action == "excluded"]
+        others = f" {len(reasons) - 1:,} more can't be used either." if len(reasons) > 1 else ""
+        raise DataError(f"No bars were read. {reasons[0]}{others}")
+
+    names = {ticker: bars.name for ticker, bars in usable.items()}
+    listing = [{"date": UNDATED_LISTING, "ticker": ticker, "name": names.get(ticker)} for ticker in members]
+    layouts = [table.layout for table in tables] + [{"file": name, "problem": why} for name, why in failures.items()]
+    absent = [str(finding.ticker) for finding in findings if finding.kind == "no file"]
+    warnings = warnings_of(findings) + ([f"No price file has {name_some(absent)}."] if absent else [])
+    return {
+        "bars": _bar_tables(usable),
+        "members": pa.Table.from_pylist(listing, MEMBERS),
+        "quality": quality_table(findings),
+        "layouts": pa.Table.from_pylist(layouts, LAYOUTS).sort_by("file"),
+        "notes": notes_table(notes + join_notes + files.ignored_notes(), warnings + _unknown_adjustments(tables)),
+    }
+
+
+def _read_tables(
+    files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings
+) -> tuple[list[PriceTable], dict[str, str], list[str]]:
+    """The tables, why each of the other files failed, and notes."""
+    wanted, index = set(map(loose_key, tickers)), TickerIndex(tickers)
+
+    def may_be_wanted(name: str, table: Table) -> bool:
+        names_tickers = "" not in table.header.fields or {"ticker", "name", "security"} & set(table.header.roles)
+        own = own_ticker(name, table)
+        return bool(not wanted or names_tickers or loose_key(own) in wanted or index.find(own) or YEAR.fullmatch(own))
+
+    def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], list[str]]:
+        found, notes = find_tables(sheets, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
+        return [read_bars(name, table, settings) for table in found if may_be_wanted(name, table)], notes
+
+    tables, failures, notes = [], {}, []
+    for name, result in read_each(files, "Reading prices", settings.encodings, read):
+        if isinstance(result, DataError):
+            failures[name] = str(result)
+        else:
+            tables += result[0]
+            notes += result[1]
+    return tables, failures, notes
+
+
+def _select(tickers: list[str], known: list[str], findings: list[Finding]) -> tuple[list[str], list[Finding]]:
+    """The tickers asked for, as the files spell them, and the findings that concern them."""
+    index = TickerIndex(known)
+    members = sorted({index.find(ticker) or clean_ticker(ticker) for ticker in tickers})
+    absent = sorted(set(members) - set(known))
+    concerned = {None, *members}
+    # A ticker that is absent may be in any file that couldn't be read.
+    kept = [
+        finding if finding.ticker in concerned else finding._replace(ticker=None)
+        for finding in findings
+        if finding.ticker in concerned or (absent and finding.kind == UNREADABLE_FILE)
+    ]
+    return members, kept + [Finding(one, "no file", "excluded", f"No price file has {one}.") for one in absent]
+
+
+def _join_each(found: dict[str, list[TickerBars]]) -> tuple[dict[str, TickerBars], list[Finding], list[str]]:
+    """Each ticker's whole history, why some tickers have none, and notes."""
+    usable, excluded, unmatched = {}, [], defaultdict(list)
+    for ticker, parts in found.items():
+        if not (filled := sorted((part for part in parts if len(part.days)), key=lambda part: part.days[-1])):
+            excluded.append(Finding(ticker, "no bars", "excluded", f"{parts[0].source} has no bars for it."))
+            continue
+        try:
+            usable[ticker], roles = join_parts(filled)
+        except DataError as error:
+            excluded.append(Finding(ticker, UNREADABLE_FILE, "excluded", str(error)))
+            continue
+        for role in roles:
+            unmatched[role].append(ticker)
+    notes = [
+        f"The {role} column doesn't fit the daily closes of {name_some(tickers)}, so it adjusts nothing there."
+        for role, tickers in unmatched.items()
+    ]
+    if renamed := [ticker for ticker, bars in usable.items() if ticker != bars.ticker]:
+        notes.append(f"Securities that share a ticker are read apart, as {name_some(renamed)}.")
+    return usable, excluded, notes
+
+
+def _unknown_adjustments(tables: list[PriceTable]) -> list[str]:
+    """A warning of columns that may hold the only word of a split or a dividend."""
+    known = {"adj_close", *ADJUSTMENTS} - {"change"}
+    unadjusted = (table for table in tables if all(map(known.isdisjoint, table.header.fields.values())))
+    names = {name for table in unadjusted for name in table.layout["unused"] if ADJUSTMENT_WORDS.search(name)}
+    if not names:
+        return []
+    return [
+        f"The closes were not adjusted by {name_some(sorted(names))}. If they should be, set columns.adj_close, or "
+        "head the column adj_factor, split_ratio or dividend."
+    ]
+
+
+def _bar_tables(usable: dict[str, TickerBars]) -> Iterator[pa.Table]:
+    """The bars by ticker and date, a row group at a time."""
+    batch: dict[str, TickerBars] = {}
+    size = 0
+    for ticker, bars in usable.items():
+        if batch and size + len(bars.days) > ROW_GROUP_ROWS:
+            yield _as_table(batch)
+            batch, size = {}, 0
+        batch[ticker] = bars
+        size += len(bars.days)
+    yield _as_table(batch)
+
+
+def _as_table(batch: dict[str, TickerBars]) -> pa.Table:
+    days = np.concatenate([bars.days for bars in batch.values()]).astype(np.int64) * DAY_MICROSECONDS
+    codes = np.repeat(np.arange(len(batch)), [len(bars.days) for bars in batch.values()])
+    tickers = pa.array(list(batch), pa.string()).take(codes)
+    values = [pa.array(row, from_pandas=True) for row in np.hstack([bars.values for bars in batch.values()])]
+    return pa.Table.from_arrays([pa.array(days, DAY), tickers, *values, values[CLOSE]], schema=STEADY_BARS)

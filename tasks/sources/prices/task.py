@@ -1,0 +1,102 @@
+"""The stages that fill the price store and read it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from storage.cache import Outputs
+from storage.notes import notes_table
+from storage.prices import PriceStore
+from storage.schemas.market import QUALITY
+from storage.schemas.stores import HOLDINGS, OUTCOMES, UNAVAILABLE
+from storage.tables import Ref, conform
+from tasks.sources.prices.batch import Batch
+from tasks.sources.prices.coverage import Coverage
+from tasks.sources.prices.gather import BarReader, late_corrections, undo
+from tasks.sources.prices.settings import SourceSettings
+from tasks.sources.prices.update import Span
+from tasks.sources.providers import Pacer
+from tasks.stage import stage
+from tasks.wording import name_some
+
+
+@stage("survey prices", is_volatile=True)
+def survey_prices(folder: Path, provider: str, members: Ref, outcomes: list[Ref]) -> Outputs:
+    """How far each member's stored bars go, once the fetches behind `outcomes` have ended."""
+    store = PriceStore.of(folder, provider)
+    store.sweep()
+    tickers = sorted(members.read(["ticker"])["ticker"].dropna().unique())
+    with store.locked():
+        return {
+            "holdings": pa.Table.from_pylist([store.describe(ticker) for ticker in tickers], HOLDINGS),
+            "unavailable": conform(store.unavailable(), UNAVAILABLE),
+        }
+
+
+@stage("fetch prices", is_volatile=True)
+def fetch_batch(
+    folder: Path, holdings: Ref, tickers: list[str], source: SourceSettings, span: Span, lanes: int, slowdown: int
+) -> Outputs:
+    """Updates the files of tickers that `holdings` shows to be behind, at one lane's share of the request rate."""
+    pacer = Pacer(source.requests_per_second / lanes, slowdown)
+    problems = Batch(PriceStore.of(folder, source.provider), source, span, pacer).fetch(tickers)
+    outcomes = pd.DataFrame(problems.items(), columns=["ticker", "problem"]).assign(slowdown=pacer.slowdown)
+    return {"outcomes": conform(outcomes, OUTCOMES)}
+
+
+@stage("gather prices")
+def gather_prices(folder: Path, provider: str, holdings: Ref) -> Outputs:
+    """The stored bars of everyone who was ever a member, on their steady basis."""
+    tickers = list(holdings.read().dropna(subset="revision")["ticker"])
+    reader = BarReader(PriceStore.of(folder, provider), tickers)
+
+    # Outputs are saved in order, so these two start after the last bar.
+    def corrections() -> Iterator[pa.Table]:
+        yield pa.concat_tables(reader.corrections)
+
+    def notes() -> Iterator[pa.Table]:
+        yield notes_table(warnings=reader.problems)
+
+    return {"bars": reader.bars(), "corrections": corrections(), "notes": notes()}
+
+
+@stage("review prices", is_volatile=True)
+def review_prices(
+    holdings: Ref, members: Ref, outcomes: list[Ref], corrections: Ref, notes: list[Ref], as_of: pd.Timestamp | None
+) -> Outputs:
+    """Which bars the provider corrected and which members have no price: for `as_of` if given, or at all."""
+    corrected = corrections.read().groupby(["ticker", "found_on"], as_index=False)["date"].agg(["min", "max", "size"])
+    findings = [
+        (ticker, first, "corrected by the provider", "replaced", f"{count:,} bar(s) up to {last:%Y-%m-%d}", found_on)
+        for ticker, found_on, first, last, count in corrected.itertuples(index=False)
+    ]
+    remarks, warnings = [], []
+    coverage = Coverage.of(holdings, members, outcomes, as_of or pd.Timestamp.now().normalize())
+    former = coverage.former(coverage.holdings["asked_from"].min())
+    if gone := list(former.index[former["revision"].isna()]):
+        detail = "a former member, of which the provider has given no bars"
+        findings += [(ticker, None, "member without prices", "left out", detail, None) for ticker in gone]
+        remarks.append(f"The provider has given no prices for former members: {name_some(gone)}.")
+    if as_of is None:
+        if absent := list(coverage.current.index[coverage.current["revision"].isna()]):
+            warnings.append(f"No prices are stored for {name_some(absent)}.")
+    else:
+        findings += [
+            (ticker, as_of, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
+        ]
+        if len(coverage.missing):
+            warnings.append(f"{coverage.describe()} {coverage.advice_on_takeovers()}".strip())
+        if tonight := list(corrected.loc[corrected["found_on"] == as_of, "ticker"]):
+            remarks.append(f"The provider corrected stored bars of {name_some(tonight)}.")
+    return {
+        "quality": conform(pd.DataFrame(findings, columns=QUALITY.names), QUALITY),
+        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), notes_table(remarks, warnings)]),
+    }
+
+
+@stage("hold back corrections")
+def hold_back_corrections(bars: Ref, corrections: Ref, cutoff: pd.Timestamp) -> Outputs:
+    """The bars up to the cutoff as they stood on it, so that a later correction waits for the next fit."""
+    return {"bars": undo(bars.arrow(), late_corrections(corrections.read(), cutoff))}

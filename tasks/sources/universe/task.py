@@ -1,0 +1,64 @@
+"""The stages that say who the members are."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from storage.cache import Outputs
+from storage.notes import notes_table
+from storage.schemas.market import MEMBERS
+from storage.tables import Ref, conform
+from tasks.sources.files.listing import UserFiles
+from tasks.sources.files.reading import quality_table
+from tasks.sources.files.settings import FileSettings
+from tasks.sources.prices.settings import SourceSettings
+from tasks.sources.universe.history import recorded_members, update_members
+from tasks.sources.universe.listing import read_listing
+from tasks.sources.universe.own_prices import MatchedListing
+from tasks.sources.universe.settings import UniverseSettings
+from tasks.stage import stage
+
+
+@stage("list members", is_volatile=True)
+def list_members(
+    folder: Path,
+    tickers: list[str],
+    universe: UniverseSettings,
+    source: SourceSettings,
+    files: FileSettings,
+    day: pd.Timestamp,
+    is_trial: bool,
+) -> Outputs:
+    """Every stored listing, with tonight's. When a listing can't be downloaded, the last good one stays in force."""
+    history, warnings = update_members(folder, tickers, universe, source, files, day, is_trial)
+    return {"members": conform(history, MEMBERS), "notes": notes_table(warnings=warnings)}
+
+
+@stage("stored members", is_volatile=True)
+def stored_members(
+    folder: Path, tickers: list[str], universe: UniverseSettings, provider: str, files: FileSettings
+) -> Outputs:
+    """Every stored listing."""
+    history = recorded_members(folder, tickers, universe, provider, files)
+    return {"members": conform(history, MEMBERS), "notes": notes_table()}
+
+
+@stage("read listing", libraries=("chardet", "python-calamine"))
+def apply_listing(
+    members: Ref,
+    bars: Ref,
+    file: UserFiles,
+    saved_on: pd.Timestamp,
+    provider: str,
+    files: FileSettings,
+    only_names: bool,
+) -> Outputs:
+    """Which of the price files' tickers are members on which days, under the listing's names."""
+    path = file.folder / file.names[0]
+    matched = MatchedListing.of(path.name, read_listing(path, provider, files), members.read())
+    membership = matched.names_only() if only_names else matched.narrow(bars, saved_on)
+    return {
+        "members": conform(membership.members, MEMBERS),
+        "quality": quality_table(membership.findings),
+        "notes": notes_table(membership.notes, membership.warnings),
+    }
