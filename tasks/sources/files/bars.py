@@ -206,7 +206,9 @@ def _read_fields(header: Header, body: Body, fields: Fields, mark: str, vendor: 
         is_unreadable[BAR_VALUES.index(role), unreadable] = True
         if role == "volume" and THOUSANDS.search(header.cells[column]) and "" in header.fields:
             values[VOLUME] *= 1000
-    limits.check_limit("it", is_unreadable.sum(), limits.MAX_UNREADABLE, "values that aren't numbers", "correct them")
+    limits.check_limit(
+        "it", int(np.count_nonzero(is_unreadable)), limits.MAX_UNREADABLE, "values that aren't numbers", "correct them"
+    )
     if "close" not in fields:
         values[CLOSE] = values[ADJ_CLOSE]
     elif (values[CLOSE] < 0).any() and (vendor.has_signed_prices or _has_plus_signs(body, fields["close"])):
@@ -234,7 +236,7 @@ def _has_plus_signs(body: Body, column: int) -> bool:
 
 def _take(numbers: Numbers, rows: Array, vendor: Vendor) -> tuple[Array, dict[str, Array]]:
     """One ticker's values and adjustments."""
-    values = numbers.values[:, rows]
+    values = numbers.values.take(rows, axis=1)
     adjustments = {role: column[rows] for role, column in numbers.adjustments.items()}
     factors = adjustments.get("factor")
     if vendor.is_scaled and factors is not None and is_steady(factors) and not is_whole_cents(values[CLOSE]):

@@ -44,8 +44,8 @@ def read_numbers(cells: pa.Array, mark: str) -> tuple[Array, Array]:
     if mark == "." or not is_text(cells):
         with suppress(pa.ArrowInvalid):
             values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            is_infinite = np.isinf(values)
-            return np.where(is_infinite, np.nan, values), np.flatnonzero(is_infinite)
+            infinite = np.flatnonzero(np.isinf(values))
+            return np.where(np.isinf(values), np.nan, values) if len(infinite) else values, infinite
     cells = as_text(cells)
     is_plain = pc.match_substring_regex(cells, PLAIN[mark])
     values = pc.if_else(is_plain, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
