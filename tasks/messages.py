@@ -86,6 +86,11 @@ def _coverage_drift(gap: float, **_: Any) -> str:
     )
 
 
+def _switched_off(t: float | None, **_: Any) -> str:
+    reason = "too few recent sessions have any" if t is None else "no gain out of sample (t = {t:.1f})"
+    return "The {group} features are switched off: " + f"{reason}."
+
+
 # For each kind of note, a template for its figures, or a function from them to one.
 TEMPLATES: dict[str, str | Callable[..., str]] = {
     # Words that were stored as such, or that come from outside.
@@ -97,6 +102,15 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "bar unfinished": "The bar of {closed} may still change, so this run is for {finished}: run later.",
     "no trading": "Nothing traded on {wanted}, so the forecast is from the close of {as_of}.",
     "stale prices": "The prices end on {as_of}, {age:,} days ago: the last session was {wanted}.",
+    # The features.
+    "no ranks": "No ranks: they need {tickers} tickers. The score is the expected return.",
+    "all outliers": "Every ticker is an outlier, so the models train on them all.",
+    "group switched off": _switched_off,
+    # The text.
+    "text too short": (
+        "The {group} features wait for more history: {sessions} of the {needed} sessions needed before the "
+        "validation span have text."
+    ),
     # The verdict.
     "live basis": "Based on the live record: {sessions:,} sessions from {start} to {end}.",
     "backtest basis": "Based on a backtest: {sessions:,} sessions from {start} to {end}.",

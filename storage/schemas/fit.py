@@ -64,7 +64,7 @@ QUOTES = pa.schema(
     ]
 )
 
-# Key: group. `t_statistic` is that of the gain on validation, for the groups that must earn their place.
+# Key: group. `t_statistic` is that of its surest gain, for the groups that must earn their place.
 FEATURE_GROUPS = pa.schema([("group", pa.string()), ("is_used", pa.bool_()), ("t_statistic", pa.float32())])
 
 # A row for each direction that text vectors are projected on: (vector . weights) - offset.

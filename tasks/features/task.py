@@ -7,16 +7,16 @@ import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.notes import notes_table
+from storage.notes import Note, note, note_rows
 from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, PROJECTION, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref, Refs, conform
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import Split, forward_returns
+from tasks.arrays.labels import Split
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
-from tasks.features.market import CLIP, Market
-from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
+from tasks.features.market import Market
+from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistics
 from tasks.features.settings import FeatureSettings
 from tasks.features.table import FitInputs, columns_of, feature_table
 from tasks.features.text import fit_projection, rows_about
@@ -49,60 +49,45 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
     is_trained = panel.tickers.isin(outliers["ticker"]) & ~panel.tickers.isin(outliers_of(outliers))
     if not is_trained.any():
         is_trained = ~is_trained
-        notes.append("Every ticker is an outlier, so the models train on them all.")
+        notes.append(note("all outliers"))
     is_usable = market.has_member_return & (panel.has_row().cumsum(axis=0) > MIN_TRAINING_BARS) & is_trained
     fit = FitInputs(outliers, clusters.read(), all_text, projection)
     table = feature_table(market, fit, groups, dates[0], is_usable, panel.values("settled_return"))
 
-    gains = _gains(table, groups, split) if settings.select else {}
+    gains = _gains(table, groups) if settings.select else {}
     unused = [group for group, gain in gains.items() if not gain >= MIN_T_STATISTIC]
     if len(unused) == len(groups):
         raise DataError("None of features.inputs is usable on this data: add a group such as return.")
-    notes += [_switched_off(group, gains[group]) for group in unused]
+    notes += [note("group switched off", group=group, t=gains[group]) for group in unused]
     chosen = [{"group": group, "is_used": group not in unused, "t_statistic": gains.get(group)} for group in groups]
     return {
         "features": table.drop_columns(columns_of(table, *unused)),
         "groups": pa.Table.from_pylist(chosen, FEATURE_GROUPS),
         "projection": conform(projection, PROJECTION),
-        "notes": notes_table(notes),
+        "notes": note_rows(notes),
     }
 
 
 def _available_groups(
     settings: FeatureSettings, market: Market, clusters: Ref, text: pa.Table, training_text: pa.Table
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[Note]]:
     absent: list[str] = [] if clusters.rows else ["cluster"]
     notes = []
     if not market.has_market.any():
         absent += CROSS_SECTIONAL
-        notes.append(f"No ranks: they need {MIN_TICKERS_TO_RANK} tickers. The score is the expected return.")
+        notes.append(note("no ranks", tickers=MIN_TICKERS_TO_RANK))
     for group, is_market in (("text", False), ("market_text", True)):
         sessions = pc.count_distinct(rows_about(training_text, is_market)["date"]).as_py()
         if sessions < MIN_TEXT_SESSIONS:
             absent.append(group)
             if group in settings.inputs and len(rows_about(text, is_market)):
-                notes.append(
-                    f"The {group} features wait for more history: {sessions} of the {MIN_TEXT_SESSIONS} sessions "
-                    "needed before the validation span have text."
-                )
+                notes.append(note("text too short", group=group, sessions=sessions, needed=MIN_TEXT_SESSIONS))
     return [group for group in dict.fromkeys(settings.inputs) if group not in absent], notes
 
 
-def _gains(table: pa.Table, groups: list[str], split: Split) -> dict[str, float]:
-    grid = Grid.of(table)
-    labels = (forward_returns(grid.values("settled_return"), 1) / grid.values("volatility")).clip(-CLIP, CLIP)
-    labels = grid.gather(np.where(grid.flags("is_usable"), labels, np.nan))
+def _gains(table: pa.Table, groups: list[str]) -> dict[str, float]:
     base = columns_of(table, *(group for group in groups if group not in OPTIONAL))
-    return {
-        group: gain_t_statistic(table, base, columns_of(table, group), grid.row_dates, labels, split)
-        for group in groups
-        if group in OPTIONAL
-    }
-
-
-def _switched_off(group: str, gain: float) -> str:
-    reason = "too little falls in the validation span" if np.isnan(gain) else f"no gain on validation (t = {gain:.1f})"
-    return f"The {group} features are switched off: {reason}."
+    return gain_t_statistics(table, base, {group: columns_of(table, group) for group in groups if group in OPTIONAL})
 
 
 @stage("recent features")

@@ -30,7 +30,7 @@ class Loss:
         market = ranked.unflatten(0, (-1, self.sessions)).nanmean(dim=0)
         self.market = (market - market[: self.training_end].nanmean(dim=0)).nan_to_num()
         if data.has_market_text:
-            # That text has earned its place by foretelling the market's move, so the move stays in the labels.
+            # That text was admitted for foretelling the market's move or its size, so the move stays in the labels.
             self.market.zero_()
         self.levels = torch.tensor(LEVELS, dtype=torch.float32, device=device)
         # Overlapping labels repeat each other, so a longer horizon has less to teach.

@@ -10,11 +10,9 @@ from storage.schemas.text import DAILY_TEXT
 from storage.tables import conform
 from tasks.arrays import trailing
 from tasks.arrays.grid import Grid
-from tasks.arrays.labels import Split
 from tasks.features.market import Market
 from tasks.features.page import features_page
 from tasks.features.prices import season_features
-from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistic
 from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
 from tasks.features.task import build_recent_features
@@ -120,17 +118,6 @@ def test_a_group_that_adds_nothing_is_switched_off_and_named(cache):
     refs = features_of(cache, random_returns(600, 30))
     assert "The cluster features are switched off" in worded(refs["notes"])["message"].str.cat()
     assert not [name for name in refs["features"].arrow().column_names if ".cluster." in name]
-
-
-@pytest.mark.parametrize("is_lasting", [True, False])
-def test_a_group_earns_no_place_by_being_less_wrong_than_a_model_that_is_worse_than_none(is_lasting):
-    random, days, split = np.random.default_rng(0), np.arange(4000) // 20, Split(100, 101)
-    signal, blur, noise = random.standard_normal((3, len(days)))
-    # The group always sharpens the first feature, but that feature's effect may end with the training span.
-    labels = noise + signal * ((days < split.training_end) | is_lasting)
-    blur *= np.where(days < split.training_end, 1, 5)
-    table = pa.table({"base": np.float16(signal + blur), "group": np.float16(blur)})
-    assert (gain_t_statistic(table, ["base"], ["group"], days, labels, split) >= MIN_T_STATISTIC) == is_lasting
 
 
 def test_text_of_a_day_without_trading_waits_for_the_next_session():

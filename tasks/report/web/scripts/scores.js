@@ -64,6 +64,6 @@ function featureGroups() {
     const gain = isPresent(t_statistic) ? ` (t = ${fixed(1)(t_statistic)})` : "";
     return html("span", { class: is_used ? "chip fresh" : "chip" }, `${spoken(group)}${is_used ? "" : ": off"}${gain}`);
   };
-  const caption = "The feature groups of the latest fit. One with a t-statistic had to earn its place on validation.";
+  const caption = "The feature groups of the latest fit. One with a t-statistic had to earn its place out of sample.";
   return card("Inputs to the models", caption, html("div", { class: "title groups" }, data.groups.map(chip)));
 }
