@@ -35,7 +35,9 @@ def simulate() -> Dataset:
     daily = random.standard_normal((cells, FEATURES)).astype(np.float16)
     axes = pd.bdate_range("2020-01-01", periods=SESSIONS), pd.RangeIndex(TICKERS), (1,)
     volatility = np.full(cells, 0.02, np.float32)
-    return Dataset(*axes, False, daily, daily[:, :0], np.ones(cells, bool), returns, returns, volatility)
+    always = np.ones(cells, bool)
+    outcomes = returns, returns, returns, np.zeros_like(returns)
+    return Dataset(*axes, False, daily, daily[:, :0], always, *outcomes, volatility, ~always, always)
 
 
 class PlainWindows(torch.utils.data.Dataset):

@@ -20,6 +20,8 @@ FORMAT = 1
 LOCK_SECONDS = 120
 # The name carries the time of publication, so that years of nights are listed without opening a file.
 FILE_NAME = re.compile(r"(\d{4}-\d\d-\d\d)_r(\d+)_(\d{8}T\d{6}Z)\.parquet")
+# pandas takes a folder's columns from its first file by name. This one has no rows, and sorts before any night.
+COLUMNS_FILE = "0-columns"
 ROW_ORDER = [("model", "ascending"), ("ticker", "ascending"), ("horizon", "ascending")]
 
 
@@ -35,7 +37,11 @@ class Publication:
         return f"{self.path}:{self.path.stat().st_size}"
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        return read_versioned(self.path, FORMAT, columns)
+        """The columns of PUBLISHED. One that is newer than the file is null."""
+        rows = read_versioned(self.path, FORMAT, columns)
+        schema = pa.schema(map(PUBLISHED.field, columns or PUBLISHED.names))
+        arrays = [rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows), f.type) for f in schema]
+        return pa.table(arrays, schema=schema)
 
     def read_method(self) -> str:
         return str(self.read(["settings_hash"])[0][0])
@@ -90,6 +96,7 @@ class ForecastStore:
                     last = self._name(as_of, last.revision + 1 if last else 1, now)
                     write_versioned(last.path, _stamp(rows, now, run_id, settings_hash), FORMAT)
                 self._refresh_latest()
+                self._declare_columns()
         except Timeout as error:
             raise StoreError(f"Another run has been publishing to {self.root} for minutes: let it end.") from error
         return last
@@ -106,6 +113,12 @@ class ForecastStore:
             if _are_same(read_versioned(self.latest_path, FORMAT), newest):
                 return
         write_versioned(self.latest_path, newest, FORMAT)
+
+    def _declare_columns(self) -> None:
+        """Keep a folder that began with fewer columns from hiding the newer ones when it is read whole."""
+        with suppress(StoreError):
+            if read_versioned(self.publications()[0].path, FORMAT).column_names != PUBLISHED.names:
+                write_versioned(self.root / COLUMNS_FILE, PUBLISHED.empty_table(), FORMAT)
 
 
 def _stamp(rows: pa.Table, now: datetime, run_id: str, settings_hash: str) -> pa.Table:

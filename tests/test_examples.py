@@ -15,10 +15,10 @@ FIRST_LAYER = "reader.layers.0.weight_ih_l0"
 OHLCV = 7
 # A flag, a count and a sentiment come with each vector.
 SHAPES = {
-    "rnn-4day": {FIRST_LAYER: (3, OHLCV), "output.weight": (18, 3)},
+    "rnn-4day": {FIRST_LAYER: (3, OHLCV), "output.weight": (20, 3)},
     "rnn-finbert": {FIRST_LAYER: (3, OHLCV + 3 + 768)},
     "lstm-60day": {FIRST_LAYER: (4 * 50, 1), "reader.layers.1.weight_ih_l0": (4 * 50, 50)},
-    "mlp-index": {"reader.layers.0.weight": (16, OHLCV), "output.weight": (18, 16)},
+    "mlp-index": {"reader.layers.0.weight": (16, OHLCV), "output.weight": (20, 16)},
     # The reader's units, the day's return, and four each of cluster means and distances.
     "tokyo-clusters": {"head.0.weight": (96, 32 + 1 + 8)},
 }

@@ -6,9 +6,11 @@ from storage.schemas.common import DAY
 from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 
-# The panel up to the cutoff, as known then, without the levels that splits and dividends restate.
-HISTORY_BARS = [name for name in PANEL.names if name not in ("close", "traded_value", "doubtful_return", "known_on")]
+# The panel up to the cutoff, as known then, without the price's level, which splits and dividends restate.
+HISTORY_BARS = [name for name in PANEL.names if name not in ("close", "known_on")]
 HISTORY = pa.schema([*map(PANEL.field, HISTORY_BARS), ("is_member", pa.bool_())])
+# The columns that later bars decide.
+HINDSIGHT = ("settled_return", "doubtful_return")
 
 # Key: ticker. The index is compounded from returns; `mean` and `deviation` are null if it can't be standardised.
 SCREEN = pa.schema(
@@ -49,7 +51,11 @@ FEATURES = pa.schema(
         ("is_usable", pa.bool_()),  # can be trained on, or forecast from
         ("log_return", pa.float32()),
         ("settled_return", pa.float32()),  # null outside a fit
+        ("held_return", pa.float32()),  # the same for an account, where a doubtful loss counts
+        ("log_open", pa.float32()),  # ln(open / close)
+        ("is_locked", pa.bool_()),  # at a price limit all day
         ("volatility", pa.float32()),
+        ("is_tradable", pa.bool_()),
     ]
 )
 
@@ -76,8 +82,10 @@ CURVES = pa.schema(
 )
 
 # A model's raw outputs on validation, beside what happened. Key: horizon, date, ticker.
-OUTPUT_NAMES = (*QUANTILES, "mean", "score")
+OUTPUT_NAMES = (*QUANTILES, "mean", "excess", "score")
+MEAN, EXCESS, SCORE = map(OUTPUT_NAMES.index, ("mean", "excess", "score"))
 VALIDATION = pa.schema(
     [("horizon", pa.int16()), ("date", DAY), ("ticker", pa.string())]
-    + [(name, pa.float32()) for name in ("realized", *OUTPUT_NAMES)]
+    + [("is_tradable", pa.bool_())]
+    + [(name, pa.float32()) for name in ("realized", "realized_excess", *OUTPUT_NAMES)]
 )

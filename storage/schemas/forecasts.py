@@ -23,6 +23,7 @@ FORECASTS = pa.schema(
         ("close", pa.float64()),
         ("predicted_close", pa.float64()),
         *[(name, pa.float32()) for name in ("expected_return", "volatility", "prob_up", *QUANTILES, "score")],
+        ("expected_excess", pa.float32()),  # null in what was published before there was such a column
         ("cluster", pa.int16()),
         ("is_outlier", pa.bool_()),
         ("trained_through", DAY),

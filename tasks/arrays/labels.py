@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tasks.arrays.grid import Array
 
 VALIDATION_SHARE = 0.12
 MIN_VALIDATION_SESSIONS = 20
 MAX_VALIDATION_SESSIONS = 250
+# A bar with one price all day, after a move this large, was locked at a price limit.
+LOCKED_MOVE = 0.04
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,19 @@ def forward_returns(settled_returns: Array, horizon: int) -> Array:
     forward = np.full(settled_returns.shape, np.nan)
     forward[:-horizon] = np.where(np.isnan(settled_returns[horizon:]), np.nan, level[horizon:] - level[:-horizon])
     return forward
+
+
+def returns_from_open(held_returns: Array, log_open: Array, is_locked: Array, horizon: int) -> Array:
+    """The simple return of buying at the open after each session and selling at the open `horizon` sessions later.
+
+    Arrays are sessions by tickers, and `held_returns` is NaN where there is no bar. The result is NaN where nothing
+    could be bought. A sale waits out a halt or a lock at the lower limit, and a ticker that never trades again is sold
+    at its last close, so that no crash is lost.
+    """
+    closes = np.nancumsum(held_returns, axis=0)
+    opens = np.where(np.isnan(held_returns), np.nan, closes + log_open)
+    bought = np.where(is_locked & (held_returns > 0), np.nan, opens)
+    sold = pd.DataFrame(np.vstack([np.where(is_locked & (held_returns < 0), np.nan, opens), closes[-1:]])).bfill()
+    returns = np.full(closes.shape, np.nan)
+    returns[: -horizon - 1] = np.expm1(sold.to_numpy()[horizon + 1 : -1] - bought[1:-horizon])
+    return returns

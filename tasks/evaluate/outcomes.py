@@ -12,11 +12,9 @@ import xxhash
 from storage.schemas.evaluation import REALISED
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import forward_returns
+from tasks.arrays.labels import LOCKED_MOVE, forward_returns
 from tasks.arrays.trailing import lag
 
-# A bar with one price all day, after a move this large, was locked at a price limit.
-LOCKED_MOVE = 0.04
 # Rounding lets a price that came back to where it began count as unchanged.
 RETURN_DECIMALS = 7
 LONG, SHORT, NEITHER = 1, -1, 0

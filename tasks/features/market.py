@@ -19,6 +19,10 @@ CLIP = 4.0
 VOLUME_HALF_LIFE = 15
 # A log move below this is rounding.
 SMALLEST_MOVE = 1e-6
+TRADED_VALUE_HALF_LIFE = 10
+# The share of the members' mean traded value that makes a ticker tradable. In Seoul and Tokyo it is near the floors
+# that accounts use, and in an index of large companies all pass.
+TRADABLE_SHARE = 0.1
 
 
 class Feature(NamedTuple):
@@ -132,3 +136,18 @@ class Market:
     @cached_property
     def relative_volume(self) -> Array:
         return np.clip(self.log_volume - decayed_mean(self.log_volume, VOLUME_HALF_LIFE), -CLIP, CLIP)
+
+    @cached_property
+    def usual_traded_value(self) -> Array:
+        """The trailing geometric mean, which one busy day hardly moves. Zero where there has been no volume."""
+        values = self.panel.values("traded_value")
+        logs = np.log(np.where(values > 0, values, np.nan))
+        return np.where(np.logical_or.accumulate(values > 0), np.exp(decayed_mean(logs, TRADED_VALUE_HALF_LIFE)), 0)
+
+    @cached_property
+    def is_tradable(self) -> Array:
+        """Whether a member trades enough to be bought, judged against the others. The busier half always does."""
+        values = self.of_members(self.usual_traded_value)
+        medians = pd.DataFrame(values).median(axis=1).to_numpy()[:, None]
+        is_tradable: Array = values >= np.minimum(TRADABLE_SHARE * day_mean(values), medians)
+        return is_tradable

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from storage.errors import SettingsError
 from storage.schemas.fit import FEATURES
-from tasks.arrays.grid import Array
+from tasks.arrays.grid import Array, Grid
+from tasks.arrays.labels import LOCKED_MOVE
 from tasks.features import prices
 from tasks.features.clusters import cluster_features, peer_features
 from tasks.features.market import Features, Market
@@ -53,9 +54,7 @@ FITTED_GROUPS: dict[str, Callable[[Market, FitInputs], Features]] = {
 DAILY_GROUPS = ("return", "bar", "volume", "ranks", "text", "market_text")
 
 
-def feature_table(
-    market: Market, fit: FitInputs, groups: list[str], first: pd.Timestamp, is_usable: Array, settled: Array
-) -> pa.Table:
+def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.Timestamp, is_usable: Array) -> pa.Table:
     """The rows of FEATURES for the bars from `first` on. The market must reach back to `warm_up_start(first)`."""
     panel = market.panel
     if np.prod(panel.shape, dtype=float) * len(fit.projection) > MAX_TEXT_CELLS:
@@ -70,13 +69,24 @@ def feature_table(
         "ticker": pa.array(panel.tickers, pa.string()).take(tickers),
         "is_usable": is_usable[is_kept],
         "log_return": market.returns[is_kept].astype(np.float32),
-        "settled_return": settled[is_kept].astype(np.float32),
+        **{name: values[is_kept] for name, values in _outcomes(panel)},
         **dict(zip(years.column_names, years.columns, strict=True)),
     }
     for group, compute in FITTED_GROUPS.items():
         if group in groups:
             columns |= _columns(group, compute(market, fit), is_kept)
     return pa.table(columns)
+
+
+def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
+    """The columns that labels are made from."""
+    settled, doubtful = (panel.values(name).astype(np.float32) for name in ("settled_return", "doubtful_return"))
+    held = np.where(np.isnan(settled), np.minimum(doubtful, 0), settled)
+    yield "settled_return", settled
+    yield "held_return", held
+    # Without an open, or with one in doubt, the trade waits for that session's close.
+    yield "log_open", np.nan_to_num(np.where(np.isnan(settled), 0, panel.values("log_open"))).astype(np.float32)
+    yield "is_locked", (panel.values("log_high") == panel.values("log_low")) & (np.abs(held) > LOCKED_MOVE)
 
 
 def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Iterator[pa.Table]:
@@ -91,7 +101,7 @@ def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Ite
         end = starts.searchsorted(start, side="right")
         year = market.between(start, end)
         is_kept = year.panel.has_row() & ((starts == start) & (dates >= first))[start:end, None]
-        columns = {"volatility": year.volatility[is_kept].astype(np.float32)}
+        columns = {"volatility": year.volatility[is_kept].astype(np.float32), "is_tradable": year.is_tradable[is_kept]}
         for group, compute in PRICE_GROUPS.items():
             if group in groups:
                 columns |= _columns(group, compute(year), is_kept)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.notes import Note, note, note_rows
-from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, PROJECTION, QUOTES
+from storage.schemas.fit import FEATURE_GROUPS, HINDSIGHT, HISTORY_BARS, PROJECTION, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref, Refs, conform
@@ -52,7 +52,7 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
         notes.append(note("all outliers"))
     is_usable = market.has_member_return & (panel.has_row().cumsum(axis=0) > MIN_TRAINING_BARS) & is_trained
     fit = FitInputs(outliers, clusters.read(), all_text, projection)
-    table = feature_table(market, fit, groups, dates[0], is_usable, panel.values("settled_return"))
+    table = feature_table(market, fit, groups, dates[0], is_usable)
 
     gains = _gains(table, groups) if settings.select else {}
     unused = [group for group, gain in gains.items() if not gain >= MIN_T_STATISTIC]
@@ -101,6 +101,8 @@ def build_recent_features(
     first = days[max(days.searchsorted(cutoff) - max(window, MIN_CONTEXT_SESSIONS), 0)]
     start = warm_up_start(first)
     rows, wanted = read_members(panel, members, top, [*HISTORY_BARS, "close"], start, cutoff, last)
+    for name in HINDSIGHT:
+        rows = rows.set_column(rows.column_names.index(name), name, pa.nulls(len(rows), pa.float32()))
     grid = Grid.of(rows, sorted({*pc.unique(rows["date"]).to_pandas(), last}))
     market = Market(grid, calendar)
     bars = _bars_before(panel, grid) + grid.has_row().cumsum(axis=0)
@@ -111,7 +113,7 @@ def build_recent_features(
     daily_text = text.arrow(filters=span) if text else DAILY_TEXT.empty_table()
     inputs = FitInputs(screen, clusters, daily_text, fit["projection"].read())
     return {
-        "features": feature_table(market, inputs, groups, first, is_usable, np.full(grid.shape, np.nan)),
+        "features": feature_table(market, inputs, groups, first, is_usable),
         "quotes": _quotes(grid, is_usable, screen, clusters),
         "skipped": conform(_skipped(grid, wanted.difference(grid.tickers[is_usable[-1]]), bars[-1]), SKIPPED),
     }

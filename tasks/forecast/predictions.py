@@ -5,8 +5,12 @@ from functools import reduce
 
 import numpy as np
 
+from storage.schemas.fit import EXCESS, MEAN, SCORE
 from tasks.arrays.grid import Array
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
+
+# In the day's mean absolute forecasts. Outputs scale with volatility, so one crash would lead to huge ones for weeks.
+MAX_EXCESS = 6
 
 
 @dataclass(frozen=True)
@@ -16,18 +20,28 @@ class Predictions:
     sessions: Array  # 0, 1, 2...
     outputs: Array  # rows by OUTPUT_NAMES
     realized: Array  # NaN where unknown
+    realized_excess: Array
+    is_tradable: Array
 
     @property
     def quantiles(self) -> Array:
-        return self.outputs[:, :-2]
+        return self.outputs[:, :MEAN]
 
     @property
     def mean(self) -> Array:
-        return self.outputs[:, -2]
+        return self.outputs[:, MEAN]
+
+    @property
+    def excess(self) -> Array:
+        """The excess output without freak values, less its mean over the session's tradable tickers."""
+        centred = self.outputs[:, EXCESS] - self.tradable_mean(self.outputs[:, EXCESS])
+        limit = MAX_EXCESS * self.tradable_mean(np.abs(centred))
+        clipped: Array = centred.clip(-limit, limit)
+        return clipped - self.tradable_mean(clipped)
 
     @property
     def score(self) -> Array:
-        return self.outputs[:, -1]
+        return self.outputs[:, SCORE]
 
     def day_totals(self, values: Array) -> Array:
         return np.bincount(self.sessions, values)
@@ -36,6 +50,11 @@ class Predictions:
         """For each row, its session's mean."""
         means: Array = (self.day_totals(values) / np.bincount(self.sessions).clip(1))[self.sessions]
         return means
+
+    def tradable_mean(self, values: Array) -> Array:
+        """For each row, the mean of its session's tradable rows."""
+        means = self.day_totals(values * self.is_tradable) / self.day_totals(self.is_tradable).clip(1)
+        return np.asarray(means[self.sessions])
 
     def has_ranks(self) -> Array:
         counts: Array = np.bincount(self.sessions)[self.sessions]
@@ -50,5 +69,5 @@ class Predictions:
 def average(members: list[Predictions]) -> Predictions:
     """The ensemble, with equal weights: validation is too short to tell members this alike apart."""
     outputs = reduce(np.add, (member.outputs for member in members)) / len(members)
-    outputs[:, -1] = sum(member.standardised_score() for member in members) / len(members)
+    outputs[:, SCORE] = sum(member.standardised_score() for member in members) / len(members)
     return replace(members[0], outputs=outputs)

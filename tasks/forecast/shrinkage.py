@@ -1,4 +1,4 @@
-"""Shrinks the expected return and the median toward zero, by how well they did on validation."""
+"""Shrinks the expected returns and the median toward zero, by how well they did on validation."""
 
 from dataclasses import replace
 
@@ -19,8 +19,16 @@ def shrunk_mean(validation: Predictions, live: Predictions, horizon: int) -> Arr
     """The expected return. The day's common move is shrunk apart from the rest, since it has far less evidence."""
     mean = np.zeros(len(live.sessions))
     for seen, part in zip(_parts(validation), _parts(live), strict=True):
-        mean += _trusted_share(validation, seen, horizon) * part
+        mean += _trusted_share(validation, seen, validation.realized, horizon) * part
     return mean
+
+
+def shrunk_excess(validation: Predictions, live: Predictions, horizon: int) -> Array:
+    """The expected return from the next open, above the tradable tickers' mean."""
+    # In deviations, or a few wild tickers would drown the evidence of all the others.
+    deviation = normal_deviation(validation.quantiles)
+    share = _trusted_share(validation, validation.excess / deviation, validation.realized_excess / deviation, horizon)
+    return share * live.excess
 
 
 def with_shrunk_medians(validation: Predictions, live: Predictions) -> tuple[Predictions, Predictions]:
@@ -45,11 +53,11 @@ def _parts(rows: Predictions) -> tuple[Array, Array]:
     return common, rows.mean - common
 
 
-def _trusted_share(validation: Predictions, predicted: Array, horizon: int) -> float:
+def _trusted_share(validation: Predictions, predicted: Array, realized: Array, horizon: int) -> float:
     """The share of `predicted` to keep: its slope on validation, at most 1, and less the weaker the evidence is."""
-    predicted = np.where(np.isnan(validation.realized), 0, predicted)
+    predicted = np.where(np.isnan(realized), 0, predicted)
     # A day's rows move together, so each day is one observation.
-    products = validation.day_totals(predicted * np.nan_to_num(validation.realized))
+    products = validation.day_totals(predicted * np.nan_to_num(realized))
     evidence = t_statistic(products, horizon)
     if not evidence > MIN_T_STATISTIC:
         return 0.0

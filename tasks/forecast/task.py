@@ -16,7 +16,7 @@ from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation
 from tasks.forecast.predictions import Predictions, average
-from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
+from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 from tasks.sources.calendar import sessions_after
 from tasks.stage import stage
 from tasks.train.dataset import Dataset, load_dataset
@@ -64,13 +64,15 @@ class Forecaster:
         sessions -= sessions[0]
         # Returns as they were known on their own day, so that a backtest calibrates as each night did.
         realized = self.data.outcomes(self.data.log_returns)[cells]
+        unknown, is_tradable = np.full(len(cells), np.nan, np.float32), self.data.is_tradable[cells]
 
         def predict(model: tuple[ModelSpec, Refs]) -> list[Predictions]:
             spec, fit = model
             weights = safetensors.numpy.load_file(fit[WEIGHTS].path)
             outputs = make_model(spec.name, spec.settings).predict(weights, self.data, cells)
             return [
-                Predictions(sessions, outputs[:, column], realized[:, column]) for column in range(realized.shape[1])
+                Predictions(sessions, outputs[:, column], realized[:, column], unknown, is_tradable)
+                for column in range(realized.shape[1])
             ]
 
         members = [model for model in models if model[0].is_member]
@@ -108,8 +110,10 @@ class Forecaster:
 
 
 def _on_validation(fit: Refs, horizon: int) -> Predictions:
-    rows = fit["validation"].read(["date", "realized", *OUTPUT_NAMES], [("horizon", "==", horizon)])
-    return Predictions(rows["date"].factorize()[0], rows[list(OUTPUT_NAMES)].to_numpy(), rows["realized"].to_numpy())
+    facts = ("realized", "realized_excess", "is_tradable")
+    rows = fit["validation"].read(["date", *OUTPUT_NAMES, *facts], [("horizon", "==", horizon)])
+    outputs = rows[list(OUTPUT_NAMES)].to_numpy()
+    return Predictions(rows["date"].factorize()[0], outputs, *(rows[name].to_numpy() for name in facts))
 
 
 def calibrated_columns(validation: Predictions, live: Predictions, horizon: int) -> Columns:
@@ -124,6 +128,7 @@ def calibrated_columns(validation: Predictions, live: Predictions, horizon: int)
         "prob_up": calibrated_chance_of_rise(*shrunk, horizon),
         **dict(zip(QUANTILES, quantiles.T, strict=True)),
         "score": np.where(is_ranked, live.score, mean),
+        "expected_excess": shrunk_excess(validation, live, horizon),
     }
 
 
@@ -134,4 +139,5 @@ def baseline_columns(live: Predictions) -> Columns:
         "prob_up": np.full(len(live.sessions), np.nan),
         **dict(zip(QUANTILES, live.quantiles.T, strict=True)),
         "score": live.score,
+        "expected_excess": np.full(len(live.sessions), np.nan),
     }

@@ -27,13 +27,13 @@ def read_members(
 ) -> tuple[pa.Table, pd.Index]:
     """The panel's rows of all who were members between `first` and `last`, with `is_member`; and the members on `last`.
 
-    A day on which no member traded is no session.
+    A day on which no member traded is no session. `columns` must have the traded value, which `top` ranks by.
     """
     listings = members.read(["date", "ticker"])
     listings = listings[listings["date"] <= max(last, listings["date"].min())]
     span = (pc.field("date") >= (first - TOP_LOOKBACK if top else first)) & (pc.field("date") <= last)
     was_listed = pc.field("ticker").isin(pa.array(listings["ticker"].dropna().unique(), pa.string()))
-    grid = Grid.of(panel.arrow([*columns, "traded_value"] if top else columns, span & was_listed))
+    grid = Grid.of(panel.arrow(columns, span & was_listed))
 
     is_in = is_member(members, grid.dates, grid.tickers, cutoff)
     latest = pd.Index(listing_on(listings, last)["ticker"].dropna())

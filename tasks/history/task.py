@@ -1,11 +1,12 @@
 """Cuts the panel and the text at the cutoff. Nothing that is fitted sees anything else."""
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.schemas.fit import HISTORY, HISTORY_BARS
+from storage.schemas.fit import HINDSIGHT, HISTORY, HISTORY_BARS
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref
 from tasks.history.cutoff import warm_up_start
@@ -23,8 +24,9 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
     """Returns, ratios and text of each day's members, the departed included, as they were known on the cutoff."""
     first = cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
     rows, _ = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], warm_up_start(first), cutoff, cutoff)
-    settled = pc.if_else(pc.less_equal(rows["known_on"], cutoff), rows["settled_return"], None)
-    rows = rows.set_column(HISTORY.get_field_index("settled_return"), "settled_return", settled).select(HISTORY.names)
+    is_known = pc.less_equal(rows["known_on"], cutoff)
+    hindsight = {name: pc.if_else(is_known, rows[name], None) for name in HINDSIGHT}
+    rows = pa.table([hindsight.get(name, rows[name]) for name in HISTORY.names], schema=HISTORY)
 
     span = (pc.field("date") >= first) & (pc.field("date") <= cutoff)
     was_member = pc.field("ticker").isin(pc.unique(rows.filter(span & pc.field("is_member"))["ticker"]))

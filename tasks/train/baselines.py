@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from storage.schemas.fit import OUTPUT_NAMES
+from storage.schemas.fit import EXCESS, MEAN, OUTPUT_NAMES, SCORE
 from tasks.arrays.grid import Array
 from tasks.arrays.quantiles import NORMAL_QUANTILES
 from tasks.arrays.trailing import trailing_sum
@@ -20,10 +20,11 @@ def outputs_of(
     score: Array | float = np.nan,
     deviation: Array | float = np.nan,
 ) -> Array:
-    """Outputs with normal quantiles. Each argument broadcasts to cells by horizons."""
+    """Outputs with normal quantiles, and the mean as the excess. Each argument broadcasts to cells by horizons."""
     outputs = np.empty((len(cells), len(data.horizons), len(OUTPUT_NAMES)), np.float32)
-    outputs[..., :-2] = np.nan_to_num(np.asarray(mean))[..., None] + np.asarray(deviation)[..., None] * NORMAL_QUANTILES
-    outputs[..., -2], outputs[..., -1] = mean, score
+    centre, spread = np.nan_to_num(np.asarray(mean)), np.asarray(deviation)
+    outputs[..., :MEAN] = centre[..., None] + spread[..., None] * NORMAL_QUANTILES
+    outputs[..., MEAN], outputs[..., EXCESS], outputs[..., SCORE] = mean, mean, score
     return outputs
 
 

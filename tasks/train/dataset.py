@@ -14,13 +14,15 @@ import pyarrow.parquet as pq
 from storage.schemas.fit import FEATURES
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import Split, forward_returns
-from tasks.arrays.trailing import day_ranks
+from tasks.arrays.labels import Split, forward_returns, returns_from_open
+from tasks.arrays.trailing import day_mean, day_ranks
 
 NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7
 TICKERS_PER_FACTOR = 40
 READ_ROWS = 8192
+# In volatilities. A few windfalls must not decide what to buy, while a crash has to weigh.
+MAX_EXCESS_GAIN, MAX_EXCESS_LOSS = 4.0, 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,11 @@ class Dataset:
     is_usable: Array
     log_returns: Array
     settled_returns: Array
+    held_returns: Array
+    log_open: Array
     volatility: Array
+    is_locked: Array
+    is_tradable: Array
     _derived: dict[object, Array] = field(default_factory=dict, init=False)
     _deriving: AbstractContextManager[bool] = field(default_factory=threading.RLock, init=False)
 
@@ -76,6 +82,20 @@ class Dataset:
     @property
     def scaled_labels(self) -> Array:
         return self._once("scaled labels", lambda: self.labels / self.units(slice(None)))
+
+    @property
+    def scaled_excess(self) -> Array:
+        """Cells by horizons: the return from the next open above the tradable tickers' mean, in `units`, clipped."""
+        return self._once("excess", lambda: np.column_stack([*map(self._scaled_excess, self.horizons)]))
+
+    def _scaled_excess(self, horizon: int) -> Array:
+        held, log_open, is_locked = map(self.by_session, (self.held_returns, self.log_open, self.is_locked))
+        returns = returns_from_open(held.astype(float), log_open, is_locked, horizon)
+        returns[~self.by_session(self.is_usable & self.is_tradable)] = np.nan
+        units = self.by_session(self.volatility) * np.sqrt(horizon)
+        clipped = ((returns - day_mean(returns)) / units).clip(-MAX_EXCESS_LOSS, MAX_EXCESS_GAIN)
+        scaled: Array = clipped.astype(np.float32).T.ravel()
+        return scaled
 
     def label_ranks(self, training_end: int) -> Array:
         def rank(labels: Array) -> Array:
@@ -137,6 +157,8 @@ def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
         values[cells] = grid.table[name].to_numpy()
         return values
 
-    returns = (column(name, np.nan, np.float32) for name in ("log_return", "settled_return", "volatility"))
-    arrays = block("daily."), block("summary."), column("is_usable", 0, bool), *returns
+    names = ("log_return", "settled_return", "held_return", "log_open", "volatility")
+    numbers = (column(name, np.nan, np.float32) for name in names)
+    flags = (column(name, False, bool) for name in ("is_locked", "is_tradable"))
+    arrays = block("daily."), block("summary."), column("is_usable", False, bool), *numbers, *flags
     return Dataset(grid.dates, grid.tickers, horizons, any(".market_text." in name for name in columns), *arrays)

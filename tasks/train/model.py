@@ -24,4 +24,4 @@ class Model(Protocol):
     def fit(self, data: Dataset, seed: int) -> Fitted: ...
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
-        """Cells by horizons by OUTPUT_NAMES, in log returns but for the score. NaN where it gives none."""
+        """Cells by horizons by OUTPUT_NAMES, in returns but for the score. NaN where it gives none."""

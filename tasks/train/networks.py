@@ -119,5 +119,5 @@ class Network(nn.Module):
         raw = self.output(self.head(torch.cat(parts, dim=2).flatten(0, 1))).unflatten(1, (-1, len(OUTPUT_NAMES)))
         # bf16 has too few digits for a quantile.
         with torch.autocast("cpu", enabled=False):
-            log_gaps, median, rest = raw.float().split([len(STARTING_GAPS), 1, 2], dim=2)
+            log_gaps, median, rest = raw.float().split([len(STARTING_GAPS), 1, len(OUTPUT_NAMES) - len(LEVELS)], dim=2)
             return torch.cat([median + log_gaps.clamp(max=MAX_LOG_GAP).exp() @ self.gaps, rest], dim=2)

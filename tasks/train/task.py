@@ -97,7 +97,9 @@ def _validate(model: Model, fitted: Fitted, data: Dataset, seed: int) -> pa.Tabl
         "horizon": np.repeat(data.horizons, len(cells)),
         "date": data.dates[sessions],
         "ticker": data.tickers[tickers],
+        "is_tradable": np.tile(data.is_tradable[cells], len(data.horizons)),
         "realized": data.labels[cells].T.ravel(),
+        "realized_excess": (data.scaled_excess[cells] * data.units(cells)).T.ravel(),
         **dict(zip(OUTPUT_NAMES, outputs.transpose(2, 1, 0).reshape(len(OUTPUT_NAMES), -1), strict=True)),
     }
     return pa.table(columns, VALIDATION)

@@ -57,6 +57,14 @@ def test_every_store_gives_what_its_files_hold(folder):
     assert [backtest.read(name).num_rows for name in ("days", "recent")] == [3 * 70, 60 * 10]
 
 
+def test_a_night_is_published_again_as_a_revision_with_the_columns_that_it_lacked(folder):
+    store = ForecastStore(folder)
+    rows, now = store.publications()[-1].read(), pd.Timestamp("2024-03-16", tz="UTC")
+    assert store.publish(rows, "run", "method", now).revision == 1
+    rows = rows.set_column(rows.column_names.index("expected_excess"), "expected_excess", rows["expected_return"])
+    assert store.publish(rows, "run", "method", now).revision == 2
+
+
 def test_show_gives_its_forecasts_record_and_verdict(folder):
     text = shown(folder, "2024-03-16")
     for part in (
@@ -85,6 +93,8 @@ def test_the_next_night_goes_on_from_it_and_changes_nothing_that_was_published(f
     run = desk.night(now=pd.Timestamp("2024-03-18 21:30", tz="UTC").to_pydatetime())
     assert set(rows_of(run)["ticker"]) == set(TICKERS)
     assert {path: path.read_bytes() for path in before} == before
+    has_excess = pd.read_parquet(folder / "forecasts").groupby("as_of")["expected_excess"].count() > 0
+    assert has_excess.tolist() == [False] * len(NIGHTS) + [True]
     daily = output(run, "track record", "daily").read().query("model == 'ensemble'").set_index("date")["rank_ic"]
     assert daily[NIGHTS[:3]].mean() == pytest.approx(0.107, abs=5e-4) and daily[NIGHTS].notna().all()
     # Other code made that backtest.

@@ -44,7 +44,8 @@ def history_of(cache, panel, members=None, cutoff=None, top=0, calendar=WEEKDAYS
 
 
 def screen_of(cache, returns, members=None):
-    refs = history_of(cache, panel_of(returns), members)
+    """`returns` may also be a panel."""
+    refs = history_of(cache, returns if "ticker" in returns else panel_of(returns), members)
     return refs | find_outliers.execute(cache, refs["history"], OutlierSettings())[0]
 
 

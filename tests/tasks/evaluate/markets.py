@@ -54,6 +54,7 @@ def forecasts_of(expected, model="ensemble", horizon=1, sigma=SIGMA):
         volatility=deviation,
         prob_up=np.clip(0.5 + 0.4 * mean / deviation, 0, 1),
         score=mean,
+        expected_excess=mean,
         cluster=0,
         is_outlier=False,
         trained_through=pd.Timestamp("2022-12-30"),

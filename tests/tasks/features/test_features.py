@@ -49,8 +49,7 @@ def test_volatility_is_riskmetrics(cache):
 def test_no_feature_changes_when_later_sessions_are_added(sessions):
     def table(returns):
         market, no_fit = market_of(returns), FitInputs(None, None, None, pd.DataFrame())
-        cells = market.panel.has_row(), np.zeros(market.panel.shape)
-        return feature_table(market, no_fit, list(PRICE_GROUPS), returns.index[0], *cells).to_pandas()
+        return feature_table(market, no_fit, list(PRICE_GROUPS), returns.index[0], market.panel.has_row()).to_pandas()
 
     returns = gappy(450, 30)
     whole = table(returns)
@@ -64,9 +63,9 @@ def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):
     fit = features_of(cache, returns, members, select=False)
     inputs = (fit[name] for name in ("panel", "members", "sessions"))
     recent = build_recent_features.execute(cache, *inputs, None, fit, returns.index[-1], 10, 0)[0]
+    for_labels = ["is_usable", "settled_return", "held_return", "log_open", "is_locked"]
     seen, fitted = (
-        refs["features"].read().set_index(["date", "ticker"]).drop(columns=["is_usable", "settled_return"])
-        for refs in (recent, fit)
+        refs["features"].read().set_index(["date", "ticker"]).drop(columns=for_labels) for refs in (recent, fit)
     )
     assert set(seen.index.get_level_values("date").year) == {2025, 2026} and "summary.cluster.mean" in seen
     pd.testing.assert_frame_equal(seen, fitted.loc[seen.index], check_exact=True)

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from storage.schemas.fit import MEAN
 from tasks.arrays.quantiles import LEVELS
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, chance_of_rise
 from tasks.forecast.predictions import Predictions
-from tasks.forecast.shrinkage import shrunk_mean, with_shrunk_medians
+from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 
 
 def predictions(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, tickers=100):
     """A model that claims a standard normal around its signal."""
     random, rows = np.random.default_rng(seed), days * tickers
     signal = random.standard_normal(rows)
-    outputs = np.column_stack([np.tile(norm.ppf(LEVELS), (rows, 1)), claimed_signal * signal, signal])
-    return Predictions(
-        np.arange(rows) // tickers, outputs, true_signal * signal + deviation * random.standard_normal(rows)
-    )
+    outputs = np.column_stack([np.tile(norm.ppf(LEVELS), (rows, 1)), *[claimed_signal * signal] * 2, signal])
+    realized = true_signal * signal + deviation * random.standard_normal(rows)
+    return Predictions(np.arange(rows) // tickers, outputs, realized, realized, np.ones(rows, bool))
 
 
 @pytest.mark.parametrize("deviation", [0.6, 1.0, 2.0])
@@ -65,15 +65,16 @@ def test_the_chance_of_a_rise_is_exact_for_a_normal():
 
 
 @pytest.mark.parametrize(("true_signal", "kept"), [(0.0, 0), (-0.2, 0), (0.1, 0.5), (0.4, 1)])
-def test_the_mean_keeps_the_share_that_validation_bore_out(true_signal, kept):
+@pytest.mark.parametrize("shrunk", [shrunk_mean, shrunk_excess])
+def test_an_expected_return_keeps_the_share_that_validation_bore_out(shrunk, true_signal, kept):
     live = predictions(5, 1, claimed_signal=0.2)
-    mean = shrunk_mean(predictions(200, 0, claimed_signal=0.2, true_signal=true_signal), live, horizon=1)
+    mean = shrunk(predictions(200, 0, claimed_signal=0.2, true_signal=true_signal), live, horizon=1)
     assert mean.std() / live.mean.std() == pytest.approx(kept, abs=0.07)
 
 
 def test_a_quiet_ticker_gets_no_share_of_a_wild_ones_move_when_only_the_common_move_is_trusted():
     validation, live = predictions(200, 0), predictions(1, 1)
-    validation.outputs[:, -2], live.outputs[:, -2] = 0.3, 0.3
+    validation.outputs[:, MEAN], live.outputs[:, MEAN] = 0.3, 0.3
     live.outputs[0] /= 100
     mean = shrunk_mean(replace(validation, realized=validation.realized + 0.3), live, horizon=1)
     assert mean[:2] == pytest.approx([0.003, 0.3], rel=0.1)

@@ -25,7 +25,7 @@ def test_the_cutoff_is_the_last_session_before_the_period(sessions_of, refit, cu
 def test_a_restated_price_level_and_later_bars_leave_the_history_as_it_was(cache):
     panel = panel_of(random_returns())
     before = history_of(cache, panel[panel["date"] <= CUTOFF], cutoff=CUTOFF)
-    after = history_of(cache, panel.assign(close=panel["close"] / 10, traded_value=1.0), cutoff=CUTOFF)
+    after = history_of(cache, panel.assign(close=panel["close"] / 10), cutoff=CUTOFF)
     assert before["history"].digest == after["history"].digest
 
 

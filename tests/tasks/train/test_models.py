@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 import torch
@@ -17,7 +18,7 @@ from tasks.train.networks import ARCHITECTURES, Dropout, Network, Reader
 from tasks.train.settings import NetworkSettings
 from tasks.train.task import WEIGHTS, ModelSpec, train_model
 from tasks.train.trainer import Learner, NeuralModel, Windows
-from tests.tasks.panels import features_of, random_returns
+from tests.tasks.panels import features_of, panel_of, random_returns
 
 QUICK = {"steps": 120, "batch_size": 256, "width": 8, "head_width": 16, "window": 4, "learning_rate": 0.01}
 
@@ -54,10 +55,24 @@ def on_validation(model, data):
 def test_every_network_learns_a_planted_reversal(data, architecture, settings):
     cells, outputs = on_validation(NeuralModel(architecture, NetworkSettings(**QUICK | settings)), data)
     realized, quantiles = data.labels[cells, 0], outputs[:, 0, :7]
-    for column in (3, 7, 8):
+    for column in (3, 7, 9):
         assert np.corrcoef(outputs[:, 0, column], realized)[0, 1] > 0.25
     assert (np.diff(quantiles) > 0).all()
     assert ((quantiles[:, 1] < realized) & (realized < quantiles[:, 5])).mean() == pytest.approx(0.8, abs=0.06)
+
+
+def test_the_excess_label_is_of_tradable_tickers_and_keeps_a_crash_that_is_in_doubt(cache):
+    panel = panel_of(random_returns(200, 6) / 1000 + 0.01 * (-1) ** np.arange(200)[:, None]).assign(log_open=0.0)
+    panel.loc[panel["ticker"] == "T05", "traded_value"] /= 100
+    for ticker, day, move in (("T00", "2022-06-01", -0.05), ("T01", "2022-07-01", 0.05)):
+        is_doubtful = (panel["ticker"] == ticker) & (panel["date"] == day)
+        panel.loc[is_doubtful, ["settled_return", "doubtful_return"]] = np.nan, move
+    data = load_dataset(features_of(cache, panel, inputs="return")["features"], [1])
+    excess = pd.DataFrame(data.by_session(data.scaled_excess[:, 0] * data.volatility), data.dates, data.tickers)
+    assert excess["T05"].isna().all()
+    # The others fell by 1% on both days. A fifth of the mean is its own.
+    assert excess.loc["2022-05-30", "T00"] == pytest.approx(0.8 * (np.exp(-0.05) - np.exp(-0.01)), abs=1e-4)
+    assert excess.loc["2022-06-29", "T01"] == pytest.approx(0.8 * (1 - np.exp(-0.01)), abs=1e-4)
 
 
 def test_validation_labels_decide_only_when_to_stop(data):
@@ -154,7 +169,7 @@ def test_a_window_never_reaches_into_another_ticker(data):
 
 def test_the_stage_stores_safetensors_and_a_members_validation(cache, features):
     refs, _ = train_model.execute(cache, features, ModelSpec("gru", NetworkSettings(**QUICK), True), [1, 3], 0)
-    assert safetensors.numpy.load_file(refs[WEIGHTS].path)["output.bias"].shape == (2 * 9,)
+    assert safetensors.numpy.load_file(refs[WEIGHTS].path)["output.bias"].shape == (2 * 10,)
     rows = refs["validation"].read().query("horizon == 1 and ticker == 'T03'")
     returns = features.read().query("ticker == 'T03'").set_index("date")["log_return"]
     np.testing.assert_allclose(rows["realized"], returns.shift(-1)[rows["date"]], atol=1e-7)
@@ -175,7 +190,7 @@ def test_a_horizon_too_long_for_the_history_is_refused(cache):
 def test_the_simple_baselines_are_what_their_names_say(data):
     cells, ewma = on_validation(Ewma(), data)
     np.testing.assert_allclose(ewma[:, 1, 6], 1.644854 * np.sqrt(3) * data.volatility[cells], rtol=1e-5)
-    np.testing.assert_array_equal(on_validation(Reversal(), data)[1][:, 0, 8], -data.log_returns[cells])
+    np.testing.assert_array_equal(on_validation(Reversal(), data)[1][:, 0, 9], -data.log_returns[cells])
     assert np.corrcoef(on_validation(Ridge(), data)[1][:, 0, 7], -data.log_returns[cells])[0, 1] > 0.9
     true_deviation = 0.01 / np.sqrt(1 - 0.4**2)
     assert on_validation(Har(), data)[1][:, 0, 6].mean() == pytest.approx(1.645 * true_deviation, rel=0.06)
