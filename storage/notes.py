@@ -1,15 +1,16 @@
-"""What a stage has to tell the user, as fields. tasks/messages.py puts each kind into words."""
+"""What a stage has to tell the user, as fields: its notes, and its findings about the data. See tasks.messages."""
 
 import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
 from storage.schemas.common import NOTES
+from storage.schemas.market import QUALITY
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,23 @@ def note_rows(notes: Iterable[Note]) -> pa.Table:
 
 def read_notes(table: pa.Table) -> list[Note]:
     return [Note.from_row(row) for row in table.to_pylist()]
+
+
+class Finding(NamedTuple):
+    """A row of QUALITY. With no `known_on`, it is known on its date."""
+
+    ticker: str | None
+    kind: str
+    action: str
+    detail: str
+    date: datetime | None = None
+    known_on: datetime | None = None
+    last_date: datetime | None = None
+    length: int | None = None
+
+
+def quality_table(findings: Iterable[Finding]) -> pa.Table:
+    return pa.Table.from_pylist([row._asdict() | {"known_on": row.known_on or row.date} for row in findings], QUALITY)
 
 
 def _plain(value: Any) -> Any:

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from storage.notes import Note
+from storage.schemas.forecasts import SKIPPED
 from tasks.wording import name_some
 
 # A break-even cost under this would be shown as 0 bps.
 MIN_BREAK_EVEN_BPS = 0.5
 FLATTERED = "Companies that failed or left may be missing, which flatters a backtest."
 HINDSIGHT = "it may have read how this news turned out, which flatters a backtest."
+CALENDARS = "such as XNYS, XKRX, XTKS or XBOM."
+TOO_LONG = "longer than the limit of {limit:,} characters."
 DRIFT = "Skill has drifted at horizon {horizon}: {metric} was {now:.3f} over the last {sessions} live sessions, and "
 
 
@@ -23,6 +27,21 @@ def _counted(count: int, noun: str) -> str:
 
 def _miss(gap: float) -> str:
     return "too wide" if gap > 0 else "too narrow"
+
+
+def _texts_read(repeats: int, **_: Any) -> str:
+    return "Read {count:,} texts from files" + (", leaving out {repeats:,} repeats." if repeats else ".")
+
+
+def _not_fetched(causes: list[tuple[str, list[str]]], taken_over: list[str], **_: Any) -> str:
+    listed = "; ".join(f"{{causes[{number}][0]}} ({{causes[{number}][1]}})" for number in range(len(causes)))
+    text = "{count:,} of {members:,} members have no price for {day}: " + f"{listed}."
+    if taken_over:
+        text += (
+            " The stored bars of {taken_over} are kept: to follow the new company, "
+            "move the ticker's files out of bars/ and corrections/ in the pipeline's prices folder."
+        )
+    return text
 
 
 def _finding(horizons: list[int]) -> str:
@@ -111,6 +130,68 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "The {group} features wait for more history: {sessions} of the {needed} sessions needed before the "
         "validation span have text."
     ),
+    # The user's files.
+    "files ignored": "Not read, since only {endings} files are: {files}.",
+    "file not read": "{cause}",
+    "more files not read": "{count:,} more files can't be read; the quality table names them.",
+    "sheet not read": "{file} [{sheet}] was not read: {cause}",
+    "rows not read": "Rows or values that can't be read were left out ({count:,}). First: {first}.",
+    "no price file": "No price file has {tickers}.",
+    "shared ticker": "Securities that share a ticker are read apart, as {tickers}.",
+    "adjustment does not fit": (
+        "The {column} column doesn't fit the daily closes of {tickers}, so it adjusts nothing there."
+    ),
+    "adjustment not used": (
+        "The closes were not adjusted by {columns}. If they should be, set columns.adj_close, or head the column "
+        "adj_factor, split_ratio or dividend."
+    ),
+    "texts read": _texts_read,
+    "texts of others": "Left out {count:,} texts about tickers that aren't in this run: {tickers}.",
+    "market news": "Taken as news of the whole market, since no ticker is named: {files}.",
+    "news file not used": (
+        "Not used, since neither the name nor a column gives a ticker of this run: {files}. "
+        "Name such a file for its ticker or market.csv, or set columns.ticker."
+    ),
+    # The universe.
+    "listing not downloaded": "The {name} listing can't be downloaded ({cause}): using the list stored on {stored_on}.",
+    "listing from elsewhere": "The {name} listing comes from {origin}, since {best} gave {cause}.",
+    "listing old": "The {name} listing is that of {listed_on}, the latest that exists.",
+    "listing believed": (
+        "The {name} listing has had {count:,} tickers for {sessions} sessions, so that unusual number is now believed."
+    ),
+    "listing ends early": (
+        "{file} has no member on {end}, when the prices end: "
+        "leave the last date blank for those that are still members."
+    ),
+    "listing newer": (
+        "{file} is newer than the prices, so those that it doesn't list are left out only from their last day: "
+        "{tickers}. To narrow a backtest too, set tickers, or date the listing."
+    ),
+    "listed without prices": "{file} has members with no prices: {tickers}.",
+    "unlisted kept": "Kept for the time that they traded, though {file} doesn't list them: {tickers}.",
+    "unlisted left out": "Left out, since {file} doesn't list them: {tickers}.",
+    # The providers.
+    "members not fetched": _not_fetched,
+    "former members not fetched": "The provider has given no prices for former members: {tickers}.",
+    "no stored prices": "No prices are stored for {tickers}.",
+    "bars corrected": "The provider corrected stored bars of {tickers}.",
+    "headlines collected": "Collected {count:,} new headline(s) from {feed}.",
+    "feed failed": "News from {feed} failed for {count:,} request(s): {cause}.",
+    "feed unfinished": "News from {feed} was not read for {count:,} member(s), whose turn comes on a later run.",
+    "headlines too long": "Refused {count:,} headline(s) from {feed}: " + TOO_LONG,
+    "stored headlines too long": "Left out {count:,} stored headline(s): " + TOO_LONG,
+    # The panel.
+    "other exchange": (
+        "Left out as another exchange's, since they trade when this one is closed: {tickers}. "
+        "Give each exchange a pipeline of its own, and set calendar to it, " + CALENDARS
+    ),
+    "not daily": "Bars that are a week or more apart were left out: {tickers}. Export a bar a day.",
+    "shifted dates": "Dates that were a day off the exchange's sessions were moved onto them: {tickers}.",
+    "nothing to exclude": "exclude names tickers that have no bars: {tickers}.",
+    "wrong calendar": (
+        "The prices show trading on {count} of the calendar's holidays, so target dates may be wrong: "
+        "set calendar to these tickers' exchange, " + CALENDARS
+    ),
     # The verdict.
     "live basis": "Based on the live record: {sessions:,} sessions from {start} to {end}.",
     "backtest basis": "Based on a backtest: {sessions:,} sessions from {start} to {end}.",
@@ -173,6 +254,26 @@ class _Figures(Formatter):
 def in_words(note: Note) -> str:
     figures, template = Note.from_row(note.row()).figures, TEMPLATES[note.kind]
     return _Figures().vformat(template if isinstance(template, str) else template(**figures), (), figures)
+
+
+def quality_in_words(quality: pa.Table) -> pa.Table:
+    """The quality table as users get it, with the extent of each run of bars or days in its detail."""
+    rows = quality.select(["ticker", "detail", "length"]).to_pydict().values()
+    last_dates = quality["last_date"].cast(pa.date32()).cast(pa.string()).to_pylist()
+    details = [
+        f"{detail} ({length:,} {'bars' if ticker else 'days'}, to {last_date})" if length and length > 1 else detail
+        for ticker, detail, length, last_date in zip(*rows, last_dates, strict=True)
+    ]
+    worded = quality.set_column(quality.column_names.index("detail"), "detail", pa.array(details, pa.string()))
+    return worded.drop_columns(["last_date", "length"])
+
+
+def skip_reasons(skipped: pd.DataFrame) -> dict[str, str]:
+    """Why each ticker has no forecast. A record of format 1 has no `last_bar_on`, and the day in its reason."""
+    return {
+        ticker: reason if pd.isna(last_bar_on) else f"{reason}; last bar on {last_bar_on:%Y-%m-%d}"
+        for ticker, reason, last_bar_on in skipped.reindex(columns=SKIPPED.names).itertuples(index=False)
+    }
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import pyarrow as pa
 from rich.console import Console
 
 from flows.cli.tables import grouped_table, plain, print_notes
@@ -14,6 +15,7 @@ from storage.errors import SettingsError
 from storage.export import check_export_path, export_table
 from storage.notes import read_notes
 from storage.schemas.market import BARS
+from tasks.messages import quality_in_words
 from tasks.panel.task import build_panel
 from tasks.sources.calendar import list_sessions
 from tasks.sources.files.listing import scan_files
@@ -39,13 +41,14 @@ def check_files(path: Path, config: Config, output: Path | None, quality_output:
 
         _print_layouts(read["layouts"].read(), console)
         console.print(f"{cleaned['panel'].rows:,} of {read['bars'].rows:,} bars are usable.\n")
-        _print_quality(pd.concat([read["quality"].read(), cleaned["quality"].read()]), console)
+        quality = quality_in_words(pa.concat_tables([read["quality"].arrow(), cleaned["quality"].arrow()]))
+        _print_quality(quality.to_pandas(), console)
         print_notes(read_notes(read["notes"].arrow()) + read_notes(cleaned["notes"].arrow()), console)
         if output:
             export_table(iter([read["bars"].arrow(BARS.names)]), output)
             console.print(plain(f"Bars as read: {output.absolute()}"), soft_wrap=True)
         if quality_output:
-            export_table(iter([read["quality"].arrow(), cleaned["quality"].arrow()]), quality_output)
+            export_table(iter([quality]), quality_output)
             console.print(plain(f"Data quality: {quality_output.absolute()}"), soft_wrap=True)
 
 

@@ -10,7 +10,7 @@ from flows.cli.tables import corrections_table, forecast_table, metrics_table, o
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
 from storage.outcomes import OutcomeStore
-from tasks.messages import in_words
+from tasks.messages import in_words, skip_reasons
 from tasks.publish.task import read_record, read_verdict, read_warnings
 
 LIMIT = 10
@@ -46,7 +46,7 @@ def show(folder: Path, tickers: list[str], console: Console, now: datetime | Non
 def _show_tickers(
     folder: Path, forecasts: pd.DataFrame, asked: list[str], names: dict[str, str], console: Console
 ) -> None:
-    known, reasons = set(forecasts["ticker"]), dict(read_record(folder, "skipped").to_numpy())
+    known, reasons = set(forecasts["ticker"]), skip_reasons(read_record(folder, "skipped"))
     tickers = dict.fromkeys(name if name in known or name in reasons else name.upper() for name in asked)
     absent = [
         f"{name} has no forecast: {reasons.get(name, 'it is not in the universe').rstrip('.')}."

@@ -48,9 +48,7 @@ def print_summary(run: Run, console: Console) -> None:
     if results.ablation:
         console.print(ablation_table(results.ablation.read()), "")
     if made and made.skipped.rows:
-        skipped = made.skipped.read()
-        reasons = skipped.assign(reason=skipped["reason"].str.split(";").str[0])
-        console.print(grouped_table(f"No forecast on {results.as_of:%Y-%m-%d}", reasons, ["reason"]), "")
+        console.print(grouped_table(f"No forecast on {results.as_of:%Y-%m-%d}", made.skipped.read(), ["reason"]), "")
     if len(quality := run.quality()):
         console.print(grouped_table("Repaired or left out", quality, ["kind", "action"]), "")
     if results.verdict:

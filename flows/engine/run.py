@@ -55,8 +55,12 @@ class Run:
     def quality(self) -> pd.DataFrame:
         """Every repair and exclusion that was known on the run's date."""
         rows: pd.DataFrame = self._collect("quality", QUALITY).to_pandas().drop_duplicates(ignore_index=True)
-        as_of = self.results.as_of
-        return rows if as_of is None else rows[~(rows["known_on"].fillna(rows["date"]) > as_of)]
+        if (as_of := self.results.as_of) is None:
+            return rows
+        # A run of bad bars that has begun is listed, but not when it would end.
+        has_ended = rows["last_date"] <= as_of
+        rows = rows.assign(last_date=rows["last_date"].where(has_ended), length=rows["length"].where(has_ended))
+        return rows[~(rows["known_on"].fillna(rows["date"]) > as_of)]
 
     def _collect(self, name: str, schema: pa.Schema) -> pa.Table:
         refs = dict.fromkeys(done.outputs[name] for done in self.runner.completed if name in done.outputs)

@@ -21,10 +21,10 @@ from storage.notes import note_rows
 from storage.schemas.forecasts import ENSEMBLE
 from storage.schemas.market import QUALITY
 from storage.tables import conform
+from tasks.messages import skip_reasons
 from tasks.publish.task import publish as publish_forecasts
 from tasks.report.content import Subject
 from tasks.report.page import Assets
-from tasks.report.quality import quality_known_by
 from tasks.report.task import REPORT, render_report
 
 REASONS_SHOWN = 3
@@ -33,8 +33,8 @@ REASONS_SHOWN = 3
 def hand_over(run: Run, periods: list[Forecasts], output: str, all_models: bool) -> None:
     """Makes the forecasts the run's result, and writes the user's copy of them. A run that has none fails."""
     if not any(made.rows.rows for made in periods):
-        skipped = periods[-1].skipped.read(["ticker", "reason"]).head(REASONS_SHOWN)
-        reasons = "; ".join(f"{ticker}: {reason}" for ticker, reason in skipped.to_numpy())
+        skipped = skip_reasons(periods[-1].skipped.read().head(REASONS_SHOWN))
+        reasons = "; ".join(f"{ticker}: {reason}" for ticker, reason in skipped.items())
         raise DataError(
             f"No ticker can be forecast on {run.results.as_of:%Y-%m-%d} ({reasons or 'the universe has no member'})."
         )
@@ -81,7 +81,7 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
     # The stages saw all of the user's data, and the report shows only what was known on its date.
     remarks = {
         "notes": note_rows(note for note in run.notes() if not (note.known_on and note.known_on > as_of)),
-        "quality": conform(quality_known_by(run.quality(), as_of), QUALITY),
+        "quality": conform(run.quality(), QUALITY),
     }
     tables = {
         **{"sessions": inputs.sessions, "panel": inputs.panel, "members": inputs.members},

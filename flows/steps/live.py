@@ -14,6 +14,7 @@ from flows.engine.run import Run
 from flows.engine.runner import Runner
 from storage.errors import DataError, SourceError
 from storage.tables import Ref, Refs
+from tasks.messages import in_words
 from tasks.sources.calendar import exchange_timezone
 from tasks.sources.news.feeds import feed_name, feeds_in
 from tasks.sources.news.settings import FeedSettings
@@ -116,11 +117,10 @@ class _Fetch:
             if self.coverage.is_enough(source.max_missing_share):
                 return
             if self.coverage.is_hopeless(source.max_missing_share):
-                advice = (
-                    self.coverage.advice_on_takeovers() or f"Check the tickers and source.provider ({source.provider})."
-                )
-                raise SourceError(f"{self.coverage.describe()} {advice}")
-        raise SourceError(f"{self.coverage.describe()} {self.coverage.advice_on_delay()}")
+                shortfall = self.coverage.shortfall()
+                advice = f" Check the tickers and source.provider ({source.provider})."
+                raise SourceError(in_words(shortfall) + ("" if shortfall.figures["taken_over"] else advice))
+        raise SourceError(f"{in_words(self.coverage.shortfall())} {self.coverage.advice_on_delay()}")
 
     def former_members(self) -> None:
         """Many are delisted, so they get one try, need no recent bar, and can't fail the run."""

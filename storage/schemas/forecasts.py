@@ -33,7 +33,8 @@ FORECASTS = pa.schema(
 PUBLISHED = pa.schema([*FORECASTS, ("published_at", INSTANT), ("run_id", pa.string()), ("settings_hash", pa.string())])
 
 # The members that got no forecast on the last session forecast. Key: ticker.
-SKIPPED = pa.schema([("ticker", pa.string()), ("reason", pa.string())])
+# `reason` is one of a few phrases, and `last_bar_on` is null unless the ticker did not trade.
+SKIPPED = pa.schema([("ticker", pa.string()), ("reason", pa.string()), ("last_bar_on", DAY)])
 
 
 def role_of(model: str) -> str:

@@ -53,5 +53,7 @@ QUALITY = pa.schema(
         ("action", pa.string()),
         ("detail", pa.string()),
         ("known_on", DAY),
+        ("last_date", DAY),  # of a run of bars or days that begins on `date`; else null, as is the next
+        ("length", pa.int64()),
     ]
 )

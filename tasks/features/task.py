@@ -148,9 +148,11 @@ def _skipped(grid: Grid, tickers: pd.Index, bars: Array) -> pd.DataFrame:
         if column < 0:
             return "no usable recent prices"
         if not has_row[-1, column]:
-            return f"did not trade; last bar on {grid.dates[has_row[:, column]][-1]:%Y-%m-%d}"
+            return "did not trade"
         if is_suspect[column]:
             return "its last bar is suspect, and can't be judged until the next"
         return f"fewer than {MIN_BARS} bars" if bars[column] < MIN_BARS else "its last bar has no usable return"
 
-    return pd.DataFrame({"ticker": tickers, "reason": [reason(column) for column in grid.tickers.get_indexer(tickers)]})
+    columns = grid.tickers.get_indexer(tickers)
+    last_bars = [grid.dates[has_row[:, at]][-1] if at >= 0 and not has_row[-1, at] else None for at in columns]
+    return pd.DataFrame({"ticker": tickers, "reason": list(map(reason, columns)), "last_bar_on": last_bars})

@@ -31,4 +31,6 @@ def _describe(outliers: pd.DataFrame) -> pd.DataFrame:
         action="left out of clustering and training",
         detail=[f"|z| reached {z:,.0f}" for z in outliers["peak_z"]],
         known_on=outliers["cutoff"],
+        last_date=None,
+        length=None,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.moves import JUMP, MAX_DIVIDEND, SPLITS, WIDE_RANGE, Moves
-from tasks.panel.quality import CONFIRMED, SPIKE, SPLIT_OR_UNIT, SUSPECT, Finding, Findings
+from tasks.panel.quality import CONFIRMED, SPIKE, SPLIT_OR_UNIT, SUSPECT, FindingKind, Findings
 
 NOT_YET = -1
 
@@ -67,7 +67,7 @@ def settle_returns(bars: Bars, moves: Moves, has_price_limit: bool, findings: Fi
     face_value = moves.log_return.astype("f4")
     returns = Returns(face_value, np.zeros(len(bars), bool), face_value.copy(), moves.doubtful_return, bars.day.copy())
     jumps = {row: Jump(bars, moves, row, has_price_limit) for row in _find_jumps(moves)}
-    kinds: dict[int, Finding] = {}
+    kinds: dict[int, FindingKind] = {}
     settling_row = 0
     for row, jump in jumps.items():
         if row > settling_row and not jump.is_confirmed_at_once():
@@ -240,7 +240,7 @@ def _find_jumps(moves: Moves) -> list[int]:
     return rows
 
 
-def _classify(moves: Moves, jumps: dict[int, Jump], first: int) -> tuple[int, dict[int, Finding]]:
+def _classify(moves: Moves, jumps: dict[int, Jump], first: int) -> tuple[int, dict[int, FindingKind]]:
     """The bar that settles the suspect at `first` (or the listing's last), and the kind of each suspect up to it."""
     drift = moves.log_return[first]
     row = first + 1
@@ -268,7 +268,7 @@ def _has_come_back(moves: Moves, first: int, row: int, before: float, drift: flo
     return bool(is_near and not moves.is_stray_close[row])
 
 
-def _record(returns: Returns, bars: Bars, moves: Moves, kinds: dict[int, Finding], settling_row: int) -> None:
+def _record(returns: Returns, bars: Bars, moves: Moves, kinds: dict[int, FindingKind], settling_row: int) -> None:
     for row, kind in kinds.items():
         returns.is_suspect[row] = True
         returns.log_return[row] = np.nan
@@ -284,7 +284,7 @@ def _record(returns: Returns, bars: Bars, moves: Moves, kinds: dict[int, Finding
             returns.settled_return[settling_row] = returns.log_return[settling_row]
 
 
-def _report(bars: Bars, moves: Moves, returns: Returns, kinds: dict[int, Finding], findings: Findings) -> None:
+def _report(bars: Bars, moves: Moves, returns: Returns, kinds: dict[int, FindingKind], findings: Findings) -> None:
     for finding in (SPIKE, SPLIT_OR_UNIT, CONFIRMED, SUSPECT):
         rows = [row for row, kind in kinds.items() if kind is finding]
         ratios = np.exp(moves.log_return[rows])

@@ -3,38 +3,20 @@
 from functools import partial
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from storage.cache import Outputs
-from storage.notes import notes_table
+from storage.notes import Note, note, note_rows, warning
 from storage.tables import Ref
 from tasks.panel.bars import Bars
 from tasks.panel.clean import clean_bars
-from tasks.panel.quality import (
-    EXCLUDED,
-    EXTRA_SESSION,
-    NOT_DAILY,
-    OTHER_EXCHANGE,
-    SHIFTED,
-    Finding,
-    Findings,
-)
+from tasks.panel.quality import EXCLUDED, EXTRA_SESSION, NOT_DAILY, OTHER_EXCHANGE, SHIFTED, FindingKind, Findings
 from tasks.sources.calendar import exchange_timezone
 from tasks.stage import stage
-from tasks.wording import name_some
 
 # An exchange holds the odd special session; more than this many suggest another exchange's calendar.
 MAX_EXTRA_SESSIONS = 5
 # Korea limits a day's move to 30%. Tokyo's limits are in yen, and let a cheap share double.
 LIMITED_MARKET = "Asia/Seoul"
-# Findings about whole tickers, which the user should hear of without opening the quality table.
-TICKER_WARNINGS = {
-    OTHER_EXCHANGE: "Left out as another exchange's, since they trade when this one is closed: {}. "
-    "Give each exchange a pipeline of its own, and set calendar to it, such as XNYS, XKRX, XTKS or XBOM.",
-    NOT_DAILY: "Bars that are a week or more apart were left out: {}. Export a bar a day.",
-}
-TICKER_NOTES = {SHIFTED: "Dates that were a day off the exchange's sessions were moved onto them: {}."}
 
 
 @stage("panel")
@@ -52,24 +34,26 @@ def build_panel(bars: Ref, sessions: Ref, exclude: list[str]) -> Outputs:
         findings,
     )
     quality = findings.table()
-    return {"panel": panel, "quality": quality, "notes": _notes(quality, sorted(set(exclude) - excluded))}
+    notes = _notes_on(quality.select(["kind", "ticker", "date"]).to_pandas())
+    if unmatched := sorted(set(exclude) - excluded):
+        notes.append(note("nothing to exclude", tickers=unmatched))
+    return {"panel": panel, "quality": quality, "notes": note_rows(notes)}
 
 
-def _notes(quality: pa.Table, unmatched: list[str]) -> pa.Table:
-    notes, warnings = _name_tickers(quality, TICKER_NOTES), _name_tickers(quality, TICKER_WARNINGS)
-    if unmatched:
-        notes.append(f"exclude names tickers that have no bars: {', '.join(unmatched)}.")
-    if (extra := quality["kind"].to_pylist().count(EXTRA_SESSION.kind)) > MAX_EXTRA_SESSIONS:
-        warnings.append(
-            f"The prices show trading on {extra} of the calendar's holidays, so target dates may be wrong: "
-            "set calendar to these tickers' exchange, such as XNYS, XKRX, XTKS or XBOM."
-        )
-    return notes_table(notes, warnings)
+def _notes_on(quality: pd.DataFrame) -> list[Note]:
+    """The findings about whole tickers or the calendar, which the user should hear of without opening the table."""
 
+    def tickers_with(finding: FindingKind) -> list[str]:
+        return list(quality.loc[quality["kind"] == finding.kind, "ticker"].unique())
 
-def _name_tickers(quality: pa.Table, messages: dict[Finding, str]) -> list[str]:
-    return [
-        message.format(name_some(tickers))
-        for finding, message in messages.items()
-        if (tickers := quality.filter(pc.field("kind") == finding.kind)["ticker"].unique().to_pylist())
-    ]
+    notes = []
+    if tickers := tickers_with(OTHER_EXCHANGE):
+        notes.append(warning("other exchange", tickers=tickers))
+    if tickers := tickers_with(NOT_DAILY):
+        first_days = quality[quality["kind"] == NOT_DAILY.kind].groupby("ticker")["date"].min()
+        notes.append(warning("not daily", first_days.max(), tickers=tickers))
+    if tickers := tickers_with(SHIFTED):
+        notes.append(note("shifted dates", tickers=tickers))
+    if len(extra := quality.loc[quality["kind"] == EXTRA_SESSION.kind, "date"]) > MAX_EXTRA_SESSIONS:
+        notes.append(warning("wrong calendar", extra.max(), count=len(extra)))
+    return notes

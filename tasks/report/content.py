@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from storage.notes import read_notes
 from storage.tables import Ref, Refs
-from tasks.messages import VerdictText, in_words
+from tasks.messages import VerdictText, in_words, skip_reasons
 from tasks.report.clusters import describe_clusters
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
@@ -70,7 +70,9 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "targets": dict(zip(map(str, horizons), iso_days(targets), strict=True)),
         "tickers": describe_tickers(rows, tables["members"], day),
         "forecasts": {str(horizon): describe_forecasts(rows, tickers, horizon) for horizon in horizons},
-        "skipped": records(tables["skipped"].read()),
+        "skipped": [
+            {"ticker": ticker, "reason": why} for ticker, why in skip_reasons(tables["skipped"].read()).items()
+        ],
         "prices": describe_prices(tables["panel"], tickers, day),
         "earlier": next(({"source": source, **found} for source, found in earlier if found), {}),
         "headlines": describe_headlines(tables.get("headlines"), tickers, day),

@@ -1,11 +1,11 @@
 """What was left out or repaired, in groups that open to their rows."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 import pandas as pd
 
 from storage.tables import Ref
+from tasks.messages import quality_in_words, skip_reasons
 
 ROWS_LISTED = 200
 
@@ -22,13 +22,12 @@ class Group:
 
 def group_findings(skipped: Ref, quality: Ref, missed: Ref | None) -> list[Group]:
     """Tonight's gaps first, then the nights missed, then the repairs, each by size."""
-    reasons = skipped.read()
-    kinds = [reason.partition(";")[0] for reason in reasons["reason"]]
-    groups = _groups(reasons.assign(kind=kinds, action="no forecast", detail=reasons["reason"]))
+    gaps = skipped.read()
+    groups = _groups(gaps.assign(kind=gaps["reason"], action="no forecast", detail=list(skip_reasons(gaps).values())))
     if missed:
         nights = missed.read()
         groups += _groups(nights.assign(kind="missed night", action="not scored", detail=nights["reason"]))
-    return groups + _groups(quality.read())
+    return groups + _groups(quality_in_words(quality.arrow()).to_pandas())
 
 
 def _groups(rows: pd.DataFrame) -> list[Group]:
@@ -41,19 +40,3 @@ def _groups(rows: pd.DataFrame) -> list[Group]:
         listed = list(cells.astype(object).fillna("").itertuples(index=False, name=None))
         groups.append(Group(str(kind), str(action), len(found), found["ticker"].nunique(), listed))
     return sorted(groups, key=lambda group: -group.count)
-
-
-ISO_DAY = r"\b\d{4}-\d\d-\d\d\b"
-CLOSING_BRACKET = r"\s*\([^()]*\)$"
-
-
-def quality_known_by(quality: pd.DataFrame, day: datetime) -> pd.DataFrame:
-    """A run of bad bars that began by `day` is listed, but not when it would end."""
-    detail = quality["detail"].fillna("")
-    detail = detail.mask(_names_later_day(detail, day), detail.str.replace(CLOSING_BRACKET, "", regex=True))
-    return quality.assign(detail=detail.mask(_names_later_day(detail, day), ""))
-
-
-def _names_later_day(texts: pd.Series, day: datetime) -> pd.Series:
-    last = f"{day:%Y-%m-%d}"
-    return texts.str.findall(ISO_DAY).map(lambda days: max(days, default="") > last).astype(bool)

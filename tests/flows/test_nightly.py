@@ -6,6 +6,7 @@ from flows.engine.runner import Stopped
 from flows.nightly import run_night
 from storage.errors import DataError, SettingsError
 from storage.schemas.forecasts import FORECASTS, QUANTILES
+from tasks.messages import skip_reasons
 from tests.flows.desk import Desk, output, rows_of, said, sessions, small_market
 
 
@@ -41,7 +42,7 @@ def test_each_row_is_a_whole_dated_forecast(night):
 
 def test_every_ticker_has_a_forecast_or_a_reason(night):
     _, run, bars = night
-    reasons = dict(run.results.forecasts.skipped.read().to_numpy())
+    reasons = skip_reasons(run.results.forecasts.skipped.read())
     assert reasons == {"DIP02": "fewer than 60 bars", "RISE01": "did not trade; last bar on 2024-03-19"}
     rows = rows_of(run, "ensemble")
     assert set(rows["ticker"]) == set(bars["ticker"]) - set(reasons)

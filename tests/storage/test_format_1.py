@@ -9,11 +9,14 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from rich.console import Console
 
 from flows.cli.show import show
 from storage.backtests import BacktestStore
+from storage.errors import DataError
 from storage.forecasts import ForecastStore
 from storage.members import MemberStore
 from storage.news import NewsStore
@@ -76,6 +79,14 @@ def test_show_gives_its_forecasts_record_and_verdict(folder):
         "Missed nights (nothing was published): 2024-03-13.",
     ):
         assert part in text
+
+
+def test_show_gives_its_reason_for_a_ticker_with_no_forecast(folder):
+    path = folder / "record/skipped.parquet"
+    rows = [{"ticker": "GONE", "reason": "did not trade; last bar on 2024-03-01"}]
+    pq.write_table(pa.Table.from_pylist(rows, pq.read_schema(path)), path)
+    with pytest.raises(DataError, match="GONE has no forecast: did not trade; last bar on 2024-03-01"):
+        show(folder, ["GONE"], Console())
 
 
 def test_the_next_night_goes_on_from_it_and_changes_nothing_that_was_published(folder, standin):

@@ -15,6 +15,7 @@ from flows.engine.results import Fit
 from flows.engine.run import Run
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Ref
+from tasks.messages import skip_reasons
 from tasks.wording import tally
 
 TOP_FORECASTS = 20
@@ -63,7 +64,7 @@ def _quality(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _dropped(quality: pd.DataFrame, skipped: Ref) -> pd.DataFrame:
     outliers = quality[quality["kind"] == "outlier"].drop_duplicates("ticker", keep="last")
-    rows = skipped.read().assign(action="no forecast").rename(columns={"reason": "detail"})
+    rows = pd.DataFrame(skip_reasons(skipped.read()).items(), columns=["ticker", "detail"]).assign(action="no forecast")
     return pd.concat([outliers, rows])[["ticker", "action", "detail"]]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from storage.errors import DataError
+from storage.notes import Finding
 from storage.schemas.market import BAR_VALUES
 from tasks.arrays.grid import Array
 from tasks.sources.files import limits
@@ -16,7 +17,7 @@ from tasks.sources.files.adjustments import is_steady, is_whole_cents
 from tasks.sources.files.dates import as_datetime, read_days
 from tasks.sources.files.header import Fields, Header, is_index
 from tasks.sources.files.numbers import find_decimal_mark, is_text, read_numbers, read_ratios
-from tasks.sources.files.reading import UNREADABLE_ROW, UNREADABLE_VALUE, Finding, Table, undated_rows
+from tasks.sources.files.reading import UNREADABLE_ROW, UNREADABLE_VALUE, Table, undated_rows
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.files.sheet import Body, as_text, excerpt
 from tasks.sources.files.tickers import UNNAMED_SHEET, clean_ticker, file_stem, restore_zeros, ticker_of_file

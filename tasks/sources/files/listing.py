@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 import xxhash
 
 from storage.errors import DataError
+from storage.notes import Note, note
 from storage.tables import digest_file
 from tasks.sources.files import limits
-from tasks.wording import name_some
 
 ENDINGS = (
     ".csv",
@@ -49,10 +49,8 @@ class UserFiles:
     ignored: tuple[str, ...] = field(repr=False)
     digest: str
 
-    def ignored_notes(self) -> list[str]:
-        if not self.ignored:
-            return []
-        return [f"Not read, since only {', '.join(ENDINGS)} files are: {name_some(list(self.ignored))}."]
+    def ignored_notes(self) -> list[Note]:
+        return [note("files ignored", files=list(self.ignored), endings=", ".join(ENDINGS))] if self.ignored else []
 
 
 def scan_files(path: Path) -> UserFiles:

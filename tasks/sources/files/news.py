@@ -3,7 +3,6 @@
 import html
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
 
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.export import GUARD
-from storage.notes import notes_table
+from storage.notes import Finding, Note, note, note_rows, quality_table, warning
 from storage.schemas.text import NEWS
 from storage.tables import conform
 from tasks.sources.files import limits
@@ -25,11 +24,9 @@ from tasks.sources.files.listing import UserFiles
 from tasks.sources.files.reading import (
     UNREADABLE_FILE,
     UNREADABLE_ROW,
-    Finding,
     Table,
     check_columns_found,
     find_tables,
-    quality_table,
     read_each,
     undated_rows,
     warnings_of,
@@ -37,7 +34,6 @@ from tasks.sources.files.reading import (
 from tasks.sources.files.settings import ColumnSettings, FileSettings
 from tasks.sources.files.sheet import Body, Sheet
 from tasks.sources.files.subjects import MARKET, Subjects
-from tasks.wording import name_some
 
 NO_TEXT = ("", "nan", "null", "None", "N/A", "#N/A")
 REST_OF_DAY = pd.Timedelta(days=1) - pd.Timedelta(microseconds=1)
@@ -60,7 +56,7 @@ def read_news_files(
 ) -> Outputs:
     subjects = Subjects(members)
 
-    def read(name: str, sheets: list[Sheet]) -> tuple[list[NewsTable], list[str]]:
+    def read(name: str, sheets: list[Sheet]) -> tuple[list[NewsTable], list[Note]]:
         found, notes = find_tables(sheets, name, lambda sheet: find_news_header(sheet, columns))
         return [_read_table(name, table, subjects, exchange_zone, settings) for table in found], notes
 
@@ -79,12 +75,14 @@ def read_news_files(
     texts = pd.concat([table.texts for table in tables], ignore_index=True)
     is_kept = texts["ticker"].isin([MARKET, *subjects.tickers])
     news = _without_repeats(texts[is_kept])
-    notes += _summary(tables, Counter(texts.loc[~is_kept, "ticker"]), len(news), int(is_kept.sum()) - len(news))
+    notes += _count_texts(news, int(is_kept.sum()) - len(news), texts[~is_kept], exchange_zone)
+    if general := [table.label for table in tables if set(table.texts["ticker"]) == {MARKET}]:
+        notes.append(note("market news", files=general))
     news = news.assign(ticker=news["ticker"].mask(news["ticker"] == MARKET), first_seen=None)
     return {
         "news": conform(news, NEWS),
         "quality": quality_table(findings),
-        "notes": notes_table(notes, warnings_of(findings) + _unused_files(tables, subjects)),
+        "notes": note_rows(warnings_of(findings) + _unused_files(tables, subjects) + notes),
     }
 
 
@@ -120,7 +118,7 @@ def _clean_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _unused_files(tables: list[NewsTable], subjects: Subjects) -> list[str]:
+def _unused_files(tables: list[NewsTable], subjects: Subjects) -> list[Note]:
     """A table that is left out whole may be the market's news under a name that doesn't say so."""
     known = {MARKET, *subjects.tickers}
     labels = [
@@ -128,21 +126,21 @@ def _unused_files(tables: list[NewsTable], subjects: Subjects) -> list[str]:
         for table in tables
         if "ticker" not in table.header.roles and len(table.texts) and known.isdisjoint(table.texts["ticker"])
     ]
-    if not labels:
-        return []
-    return [
-        f"Not used, since neither the name nor a column gives a ticker of this run: {name_some(labels)}. "
-        "Name such a file for its ticker or market.csv, or set columns.ticker."
-    ]
+    return [warning("news file not used", files=labels)] if labels else []
 
 
-def _summary(tables: list[NewsTable], non_members: Counter[str], kept: int, repeats: int) -> list[str]:
-    notes = [f"Read {kept:,} texts from files" + (f", leaving out {repeats:,} repeats." if repeats else ".")]
-    if general := [table.label for table in tables if set(table.texts["ticker"]) == {MARKET}]:
-        notes.append(f"Taken as news of the whole market, since no ticker is named: {name_some(general)}.")
-    if non_members:
-        names = name_some([ticker for ticker, _ in non_members.most_common()])
-        notes.append(f"Left out {non_members.total():,} texts about tickers that aren't in this run: {names}.")
+def _count_texts(kept: pd.DataFrame, repeats: int, others: pd.DataFrame, exchange_zone: str) -> list[Note]:
+    """Notes of how many texts were read, and how many were about tickers that are no members."""
+
+    def last_day(texts: pd.DataFrame) -> pd.Timestamp | None:
+        return (
+            texts["published_at"].max().tz_convert(exchange_zone).tz_localize(None).normalize() if len(texts) else None
+        )
+
+    notes = [note("texts read", last_day(kept), count=len(kept), repeats=repeats)]
+    if len(others):
+        tickers = others["ticker"].value_counts().index.tolist()
+        notes.append(note("texts of others", last_day(others), count=len(others), tickers=tickers))
     return notes
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.notes import notes_table
+from storage.notes import Finding, Note, note, note_rows, quality_table, warning
 from storage.schemas.common import DAY
 from storage.schemas.files import LAYOUTS
 from storage.schemas.market import BAR_VALUES, MEMBERS, STEADY_BARS, UNDATED_LISTING
@@ -21,11 +21,9 @@ from tasks.sources.files.joining import join_parts, separate_securities
 from tasks.sources.files.listing import UserFiles
 from tasks.sources.files.reading import (
     UNREADABLE_FILE,
-    Finding,
     Table,
     check_columns_found,
     find_tables,
-    quality_table,
     read_each,
     warnings_of,
 )
@@ -33,8 +31,8 @@ from tasks.sources.files.settings import ColumnSettings, FileSettings
 from tasks.sources.files.sheet import Sheet
 from tasks.sources.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
 from tasks.sources.files.vocabulary import ADJUSTMENTS
-from tasks.wording import name_some
 
+NO_FILE = "no file"
 DAY_MICROSECONDS = 86_400_000_000
 ADJUSTMENT_WORDS = re.compile(r"split|dividend|adj|분할|배당|수정|分割|配当|調整", re.I)
 
@@ -61,20 +59,21 @@ def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettin
     names = {ticker: bars.name for ticker, bars in usable.items()}
     listing = [{"date": UNDATED_LISTING, "ticker": ticker, "name": names.get(ticker)} for ticker in members]
     layouts = [table.layout for table in tables] + [{"file": name, "problem": why} for name, why in failures.items()]
-    absent = [str(finding.ticker) for finding in findings if finding.kind == "no file"]
-    warnings = warnings_of(findings) + ([f"No price file has {name_some(absent)}."] if absent else [])
+    warnings = warnings_of(findings)
+    if absent := [finding.ticker for finding in findings if finding.kind == NO_FILE]:
+        warnings.append(warning("no price file", tickers=absent))
     return {
         "bars": _bar_tables(usable),
         "members": pa.Table.from_pylist(listing, MEMBERS),
         "quality": quality_table(findings),
         "layouts": pa.Table.from_pylist(layouts, LAYOUTS).sort_by("file"),
-        "notes": notes_table(notes + join_notes + files.ignored_notes(), warnings + _unknown_adjustments(tables)),
+        "notes": note_rows(warnings + _unknown_adjustments(tables) + notes + join_notes + files.ignored_notes()),
     }
 
 
 def _read_tables(
     files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings
-) -> tuple[list[PriceTable], dict[str, str], list[str]]:
+) -> tuple[list[PriceTable], dict[str, str], list[Note]]:
     """The tables, why each of the other files failed, and notes."""
     wanted, index = set(map(loose_key, tickers)), TickerIndex(tickers)
 
@@ -83,7 +82,7 @@ def _read_tables(
         own = own_ticker(name, table)
         return bool(not wanted or names_tickers or loose_key(own) in wanted or index.find(own) or YEAR.fullmatch(own))
 
-    def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], list[str]]:
+    def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], list[Note]]:
         found, notes = find_tables(sheets, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
         return [read_bars(name, table, settings) for table in found if may_be_wanted(name, table)], notes
 
@@ -109,10 +108,10 @@ def _select(tickers: list[str], known: list[str], findings: list[Finding]) -> tu
         for finding in findings
         if finding.ticker in concerned or (absent and finding.kind == UNREADABLE_FILE)
     ]
-    return members, kept + [Finding(one, "no file", "excluded", f"No price file has {one}.") for one in absent]
+    return members, kept + [Finding(one, NO_FILE, "excluded", f"No price file has {one}.") for one in absent]
 
 
-def _join_each(found: dict[str, list[TickerBars]]) -> tuple[dict[str, TickerBars], list[Finding], list[str]]:
+def _join_each(found: dict[str, list[TickerBars]]) -> tuple[dict[str, TickerBars], list[Finding], list[Note]]:
     """Each ticker's whole history, why some tickers have none, and notes."""
     usable, excluded, unmatched = {}, [], defaultdict(list)
     for ticker, parts in found.items():
@@ -126,26 +125,18 @@ def _join_each(found: dict[str, list[TickerBars]]) -> tuple[dict[str, TickerBars
             continue
         for role in roles:
             unmatched[role].append(ticker)
-    notes = [
-        f"The {role} column doesn't fit the daily closes of {name_some(tickers)}, so it adjusts nothing there."
-        for role, tickers in unmatched.items()
-    ]
+    notes = [note("adjustment does not fit", column=role, tickers=tickers) for role, tickers in unmatched.items()]
     if renamed := [ticker for ticker, bars in usable.items() if ticker != bars.ticker]:
-        notes.append(f"Securities that share a ticker are read apart, as {name_some(renamed)}.")
+        notes.append(note("shared ticker", tickers=renamed))
     return usable, excluded, notes
 
 
-def _unknown_adjustments(tables: list[PriceTable]) -> list[str]:
+def _unknown_adjustments(tables: list[PriceTable]) -> list[Note]:
     """A warning of columns that may hold the only word of a split or a dividend."""
     known = {"adj_close", *ADJUSTMENTS} - {"change"}
     unadjusted = (table for table in tables if all(map(known.isdisjoint, table.header.fields.values())))
     names = {name for table in unadjusted for name in table.layout["unused"] if ADJUSTMENT_WORDS.search(name)}
-    if not names:
-        return []
-    return [
-        f"The closes were not adjusted by {name_some(sorted(names))}. If they should be, set columns.adj_close, or "
-        "head the column adj_factor, split_ratio or dividend."
-    ]
+    return [warning("adjustment not used", columns=sorted(names))] if names else []
 
 
 def _bar_tables(usable: dict[str, TickerBars]) -> Iterator[pa.Table]:

@@ -3,17 +3,15 @@
 import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import DataError, SettingsError
-from storage.schemas.market import QUALITY
+from storage.notes import Finding, Note, note, warning
 from tasks.arrays.grid import Array
 from tasks.progress import progress
 from tasks.sources.files import limits
@@ -37,16 +35,6 @@ Result = TypeVar("Result")
 Loader = Callable[[], tuple[bytes, int]]
 MOST_WARNINGS = 5
 UNREADABLE_FILE, UNREADABLE_ROW, UNREADABLE_VALUE = "unreadable file", "unreadable row", "unreadable value"
-
-
-class Finding(NamedTuple):
-    """A row of the quality table."""
-
-    ticker: str | None
-    kind: str
-    action: str
-    detail: str
-    date: datetime | None = None
 
 
 class Table(NamedTuple):
@@ -98,7 +86,7 @@ def _loaders(path: Path, name: str) -> Iterator[tuple[str, Loader]]:
 
 def find_tables(
     sheets: list[Sheet], name: str, find_header: Callable[[Sheet], Header]
-) -> tuple[list[Table], list[str]]:
+) -> tuple[list[Table], list[Note]]:
     """The file's tables, and a note for each sheet that has cells but no table."""
     found, failures = [], []
     for sheet in sheets:
@@ -109,7 +97,7 @@ def find_tables(
     filled = [(sheet, error) for sheet, error in failures if any(map(any, sheet.rows()))]
     if not found:
         raise (filled or failures)[0][1]
-    notes = [f"{name} [{sheet.name}] was not read: {error}" for sheet, error in filled]
+    notes = [note("sheet not read", file=name, sheet=sheet.name, cause=str(error)) for sheet, error in filled]
     if len(found) == 1:
         return [Table(name, "", *found[0])], notes
     return [Table(f"{name} [{sheet.name}]", sheet.name, sheet, header) for sheet, header in found], notes
@@ -148,16 +136,13 @@ def check_columns_found(columns: ColumnSettings, roles: list[str], headers: list
             raise SettingsError(f"columns.{role}: no file has a column called {name!r}. The first has {known}.")
 
 
-def quality_table(findings: list[Finding]) -> pa.Table:
-    return pa.Table.from_pylist([{**row._asdict(), "known_on": row.date} for row in findings], QUALITY)
-
-
-def warnings_of(findings: list[Finding]) -> list[str]:
+def warnings_of(findings: list[Finding]) -> list[Note]:
     """The first few files that were lost, and a count of the rows and values."""
     lost = list(dict.fromkeys(row.detail for row in findings if row.kind == UNREADABLE_FILE))
-    warnings = lost[:MOST_WARNINGS]
+    warnings = [warning("file not read", cause=cause) for cause in lost[:MOST_WARNINGS]]
     if len(lost) > MOST_WARNINGS:
-        warnings.append(f"{len(lost) - MOST_WARNINGS:,} more files can't be read; the quality table names them.")
-    if skipped := [row.detail for row in findings if row.kind in (UNREADABLE_ROW, UNREADABLE_VALUE)]:
-        warnings.append(f"Rows or values that can't be read were left out ({len(skipped):,}). First: {skipped[0]}.")
+        warnings.append(warning("more files not read", count=len(lost) - MOST_WARNINGS))
+    if rows := [row for row in findings if row.kind in (UNREADABLE_ROW, UNREADABLE_VALUE)]:
+        latest = max((row.date for row in rows if row.date), default=None)
+        warnings.append(warning("rows not read", latest, count=len(rows), first=rows[0].detail))
     return warnings

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from storage.cache import Outputs
 from storage.members import listing_on
 from storage.news import NewsStore
-from storage.notes import notes_table
+from storage.notes import note, note_rows, warning
 from storage.schemas.stores import NEWS_FILES
 from storage.schemas.text import NEWS
 from storage.tables import Ref
@@ -21,7 +21,6 @@ from tasks.sources.news.settings import FeedSettings
 from tasks.stage import stage
 
 TRADED_VALUE_SPAN = pd.Timedelta(days=90)
-TOO_LONG = f"longer than the limit of {MAX_TEXT_LENGTH:,} characters"
 
 
 @stage("fetch news", is_volatile=True)
@@ -29,16 +28,16 @@ def collect_news(folder: Path, members: Ref, bars: Ref, feed: str, settings: Fee
     """Adds one feed's headlines to the store. An outage is only a warning."""
     names = _names_by_traded_value(members, bars, now) if is_per_ticker(feed) else {MARKET: ""}
     result, name = collect(NewsStore.of(folder), names, feed, settings, now), feed_name(feed)
-    notes, warnings = [], []
-    if result.read:
-        notes.append(f"Collected {result.new_stories:,} new headline(s) from {name}.")
+    notes = []
     if result.failed:
-        warnings.append(f"News from {name} failed for {result.failed:,} request(s): {result.cause}.")
+        notes.append(warning("feed failed", feed=name, count=result.failed, cause=result.cause))
     if result.oversized_stories:
-        warnings.append(f"Refused {result.oversized_stories:,} headline(s) from {name}: {TOO_LONG}.")
+        notes.append(warning("headlines too long", feed=name, count=result.oversized_stories, limit=MAX_TEXT_LENGTH))
+    if result.read:
+        notes.append(note("headlines collected", feed=name, count=result.new_stories))
     if left := result.due - result.read - result.failed:
-        notes.append(f"News from {name} was not read for {left:,} member(s), whose turn comes on a later run.")
-    return {"notes": notes_table(notes, warnings)}
+        notes.append(note("feed unfinished", feed=name, count=left))
+    return {"notes": note_rows(notes)}
 
 
 def _names_by_traded_value(members: Ref, bars: Ref, now: datetime) -> dict[str, str]:
@@ -61,20 +60,21 @@ def survey_news(folder: Path, collections: list[Ref]) -> Outputs:
 def gather_news(folder: Path, files: Ref, notes: list[Ref]) -> Outputs:
     """All collected headlines. One with no time of its own counts as published when it was first seen."""
     store, tables, oversized = NewsStore.of(folder), [NEWS.empty_table()], 0
-    problems: list[str] = []
+    own_notes = []
     # A file at a time, so that an oversized headline is let go before the next is read.
     for file in files.arrow()["name"].to_pylist():
         stored, damage = store.read([file], NEWS.names)
         tables.append(stored.filter(pc.less_equal(pc.utf8_length(stored["text"]), MAX_TEXT_LENGTH)))
-        problems += damage
+        own_notes += [warning("file not read", cause=cause) for cause in damage]
         oversized += len(stored) - len(tables[-1])
     stories = pa.concat_tables(tables)
-    remarks = [f"Left out {oversized:,} stored headline(s): {TOO_LONG}."] if oversized else []
+    if oversized:
+        own_notes.append(note("stored headlines too long", count=oversized, limit=MAX_TEXT_LENGTH))
     columns = {name: stories[name] for name in NEWS.names}
     columns["published_at"] = pc.coalesce(stories["published_at"], stories["first_seen"])
     return {
         "news": pa.table(columns, NEWS),
-        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), notes_table(remarks, problems)]),
+        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), note_rows(own_notes)]),
     }
 
 

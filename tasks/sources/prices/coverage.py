@@ -6,14 +6,15 @@ from functools import cached_property
 import pandas as pd
 
 from storage.members import listing_on
+from storage.notes import Note, warning
 from storage.tables import Ref
 from tasks.sources.prices.replies import BLANK_CLOSE, INVALID_SYMBOL, OTHER_COMPANY, UNKNOWN_SYMBOL
-from tasks.wording import name_some
 
 # A ticker that leaves the universe is followed a while longer, so that its last forecasts can be scored.
 FOLLOW_LEAVERS = pd.Timedelta(days=45)
 # One that left earlier, and of which the provider had nothing, is asked for this seldom.
 ASK_AGAIN_AFTER = pd.Timedelta(days=30)
+CAUSES_NAMED = 3
 NOT_ASKED = "not asked for after other failures"
 
 
@@ -93,22 +94,19 @@ class Coverage:
         defaults = is_filler.map({True: "a bar with no trades", False: NOT_ASKED})
         return pd.Series([self.problems.get(ticker) or cause for ticker, cause in defaults.items()], missing, str)
 
-    def describe(self) -> str:
+    def shortfall(self) -> Note:
+        """How many members have no price, for which commonest causes, and whose symbols another company has taken."""
         causes = self.causes()
-        commonest = [
-            f"{cause} ({name_some(list(causes.index[causes == cause]))})" for cause in causes.value_counts().index[:3]
-        ]
-        lack = f"{len(causes):,} of {self.expected_count:,} members have no price for {self.as_of:%Y-%m-%d}"
-        return f"{lack}: {'; '.join(commonest)}."
-
-    def advice_on_takeovers(self) -> str:
-        causes = self.causes()
-        if tickers := list(causes.index[causes == OTHER_COMPANY]):
-            return (
-                f"The stored bars of {name_some(tickers)} are kept: to follow the new company, "
-                "move the ticker's files out of bars/ and corrections/ in the pipeline's prices folder."
-            )
-        return ""
+        tickers = {cause: list(causes.index[causes == cause]) for cause in causes.value_counts().index}
+        return warning(
+            "members not fetched",
+            self.as_of,
+            count=len(causes),
+            members=self.expected_count,
+            day=self.as_of,
+            causes=list(tickers.items())[:CAUSES_NAMED],
+            taken_over=tickers.get(OTHER_COMPANY, []),
+        )
 
     def advice_on_delay(self) -> str:
         if self.causes().eq(BLANK_CLOSE).any():

@@ -7,9 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from storage.cache import Outputs
-from storage.notes import notes_table
+from storage.notes import Finding, note, note_rows, quality_table, warning
 from storage.prices import PriceStore
-from storage.schemas.market import QUALITY
 from storage.schemas.stores import HOLDINGS, OUTCOMES, UNAVAILABLE
 from storage.tables import Ref, conform
 from tasks.sources.prices.batch import Batch
@@ -19,7 +18,6 @@ from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.prices.update import Span
 from tasks.sources.providers import Pacer
 from tasks.stage import stage
-from tasks.wording import name_some
 
 
 @stage("survey prices", is_volatile=True)
@@ -57,7 +55,7 @@ def gather_prices(folder: Path, provider: str, holdings: Ref) -> Outputs:
         yield pa.concat_tables(reader.corrections)
 
     def notes() -> Iterator[pa.Table]:
-        yield notes_table(warnings=reader.problems)
+        yield note_rows(warning("file not read", cause=cause) for cause in reader.problems)
 
     return {"bars": reader.bars(), "corrections": corrections(), "notes": notes()}
 
@@ -69,30 +67,32 @@ def review_prices(
     """Which bars the provider corrected and which members have no price: for `as_of` if given, or at all."""
     corrected = corrections.read().groupby(["ticker", "found_on"], as_index=False)["date"].agg(["min", "max", "size"])
     findings = [
-        (ticker, first, "corrected by the provider", "replaced", f"{count:,} bar(s) up to {last:%Y-%m-%d}", found_on)
+        Finding(
+            ticker, "corrected by the provider", "replaced", "a later download differs", first, found_on, last, count
+        )
         for ticker, found_on, first, last, count in corrected.itertuples(index=False)
     ]
-    remarks, warnings = [], []
+    own_notes = []
     coverage = Coverage.of(holdings, members, outcomes, as_of or pd.Timestamp.now().normalize())
     former = coverage.former(coverage.holdings["asked_from"].min())
     if gone := list(former.index[former["revision"].isna()]):
         detail = "a former member, of which the provider has given no bars"
-        findings += [(ticker, None, "member without prices", "left out", detail, None) for ticker in gone]
-        remarks.append(f"The provider has given no prices for former members: {name_some(gone)}.")
+        findings += [Finding(ticker, "member without prices", "left out", detail) for ticker in gone]
+        own_notes.append(note("former members not fetched", former.loc[gone, "left_on"].max(), tickers=gone))
     if as_of is None:
         if absent := list(coverage.current.index[coverage.current["revision"].isna()]):
-            warnings.append(f"No prices are stored for {name_some(absent)}.")
+            own_notes.append(warning("no stored prices", tickers=absent))
     else:
         findings += [
-            (ticker, as_of, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
+            Finding(ticker, "not fetched", "left out", why, as_of) for ticker, why in coverage.causes().items()
         ]
         if len(coverage.missing):
-            warnings.append(f"{coverage.describe()} {coverage.advice_on_takeovers()}".strip())
+            own_notes.append(coverage.shortfall())
         if tonight := list(corrected.loc[corrected["found_on"] == as_of, "ticker"]):
-            remarks.append(f"The provider corrected stored bars of {name_some(tonight)}.")
+            own_notes.append(note("bars corrected", as_of, tickers=tonight))
     return {
-        "quality": conform(pd.DataFrame(findings, columns=QUALITY.names), QUALITY),
-        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), notes_table(remarks, warnings)]),
+        "quality": quality_table(findings),
+        "notes": pa.concat_tables([*(ref.arrow() for ref in notes), note_rows(own_notes)]),
     }
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from storage.errors import DataError, SettingsError, SourceError
 from storage.members import MemberStore, history_of_spans, listing_on, with_listing
+from storage.notes import Note, warning
 from storage.schemas.market import UNDATED_LISTING
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.prices.settings import SourceSettings
@@ -31,7 +32,7 @@ def update_members(
     files: FileSettings,
     day: pd.Timestamp,
     is_trial: bool,
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Note]]:
     """Every listing up to `day`'s, and any warnings. A trial records nothing, and a dated file is its own record."""
     name = _name_of(tickers, universe)
     store = MemberStore.of(folder, source.provider, name or OWN_LIST)
@@ -79,24 +80,33 @@ def _history_for(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp
 
 def _update_named(
     store: MemberStore, name: str, source: SourceSettings, day: pd.Timestamp, is_trial: bool
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Note]]:
     history = store.read()
     if store.was_checked_on(day):
         return history, []
     sizes = set(history.groupby("date").size())
     downloads = _download_until_plausible(name, source, day, sizes)
-    chosen, doubts = _choose(downloads, sizes, store, day, is_trial)
+    chosen = _choose(downloads, sizes, store, day, is_trial)
     if chosen is None:
-        causes = ", then ".join(dict.fromkeys(map(_fault_of, downloads)))
-        failure = f"The {name} listing can't be downloaded ({causes})"
+        cause = ", then ".join(dict.fromkeys(map(_fault_of, downloads)))
         if history.empty:
-            raise SourceError(f"{failure}, and none is stored yet: {OWN_LIST_HINT}.")
-        return history, [f"{failure}: using the list stored on {history['date'].max():%Y-%m-%d}."]
-    if chosen is not downloads[0]:
-        doubts.append(f"comes from {chosen.origin}, since {downloads[0].origin} gave {_fault_of(downloads[0])}")
+            raise SourceError(
+                f"The {name} listing can't be downloaded ({cause}), and none is stored yet: {OWN_LIST_HINT}."
+            )
+        stored_on = history["date"].max()
+        return history, [warning("listing not downloaded", stored_on, name=name, cause=cause, stored_on=stored_on)]
+    warnings, best = [], downloads[0]
+    if not _is_plausible(chosen, sizes):
+        warnings.append(
+            warning("listing believed", day, name=name, count=len(chosen.listing), sessions=SESSIONS_TO_BELIEVE)
+        )
+    if chosen is not best:
+        warnings.append(
+            warning("listing from elsewhere", name=name, origin=chosen.origin, best=best.origin, cause=_fault_of(best))
+        )
     if chosen.age_days:
-        doubts.append(f"is that of {day - pd.Timedelta(days=chosen.age_days):%Y-%m-%d}, the latest that exists")
-    warnings = [f"The {name} listing {doubt}." for doubt in doubts]
+        listed_on = day - pd.Timedelta(days=chosen.age_days)
+        warnings.append(warning("listing old", listed_on, name=name, listed_on=listed_on))
     if is_trial:
         return with_listing(history, chosen.listing, day), warnings
     # After a fallback, a rerun asks again.
@@ -124,17 +134,15 @@ def _is_plausible(download: Download, sizes: set[int]) -> bool:
 
 def _choose(
     downloads: list[Download], sizes: set[int], store: MemberStore, day: pd.Timestamp, is_trial: bool
-) -> tuple[Download | None, list[str]]:
-    """The plausible list, or else one whose odd length has persisted, with a word on that."""
+) -> Download | None:
+    """The plausible list, or else one whose odd length has persisted."""
     if _is_plausible(downloads[-1], sizes):
-        return downloads[-1], []
+        return downloads[-1]
     odd = next((download for download in downloads if not download.failure), None)
     if odd is None or is_trial:
-        return None, []
+        return None
     counts = store.note_refusal(len(odd.listing), day)[-SESSIONS_TO_BELIEVE:]
-    if len(counts) < SESSIONS_TO_BELIEVE or min(counts) < SAME_LENGTH * max(counts):
-        return None, []
-    return odd, [f"has had {counts[-1]:,} tickers for {len(counts)} sessions, so that unusual number is now believed"]
+    return odd if len(counts) == SESSIONS_TO_BELIEVE and min(counts) >= SAME_LENGTH * max(counts) else None
 
 
 def _fault_of(download: Download) -> str:

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from storage.errors import DataError
 from storage.members import history_of_spans, listing_on
+from storage.notes import Finding, Note, note, warning
 from storage.schemas.market import UNDATED_LISTING
 from storage.tables import Ref
-from tasks.sources.files.reading import Finding
 from tasks.sources.files.tickers import TickerIndex
 from tasks.wording import name_some
 
@@ -24,8 +24,7 @@ FILLER_AFTER = pd.Timedelta(days=14)
 class Membership:
     members: pd.DataFrame
     findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,7 @@ class MatchedListing:
         else:
             membership = self._by_survivors(spans, bars, end, saved_on)
         if listing_on(membership.members, end).empty:
-            membership.warnings.append(
-                f"{self.file_name} has no member on {end:%Y-%m-%d}, when the prices end: "
-                "leave the last date blank for those that are still members."
-            )
+            membership.notes.append(warning("listing ends early", end, file=self.file_name, end=end))
         return membership
 
     def _by_spans(self, spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> Membership:
@@ -83,7 +79,8 @@ class MatchedListing:
         if absent := sorted(set(listed) - set(self.priced["ticker"])):
             detail = f"{self.file_name} has it as a member within the prices' span, and no price file has it"
             membership.findings += [Finding(ticker, NO_PRICES, "left out", detail) for ticker in absent]
-            membership.notes.append(f"{self.file_name} has members with no prices: {name_some(absent)}.")
+            joined = dates.loc[listed.index[listed.isin(absent)], "first_date"].fillna(start).max()
+            membership.notes.append(note("listed without prices", joined, file=self.file_name, tickers=absent))
         return membership
 
     def _by_survivors(self, spans: pd.DataFrame, bars: Ref, end: pd.Timestamp, saved_on: pd.Timestamp) -> Membership:
@@ -100,16 +97,11 @@ class MatchedListing:
         all_spans = pd.concat(kept, ignore_index=True)
         membership = Membership(history_of_spans(all_spans, pd.Timestamp(UNDATED_LISTING), end))
         if stopped:
-            membership.notes.append(
-                f"Kept for the time that they traded, though {self.file_name} doesn't list them: {name_some(stopped)}."
-            )
+            membership.notes.append(note("unlisted kept", last_day, file=self.file_name, tickers=stopped))
         if is_later and others:
             detail = f"{self.file_name} doesn't list it, but is newer than the prices, so it is a member until this day"
             membership.findings += [Finding(ticker, NOT_LISTED, "left out", detail, last_day) for ticker in others]
-            membership.notes.append(
-                f"{self.file_name} is newer than the prices, so those that it doesn't list are left out only from "
-                f"their last day: {name_some(others)}. To narrow a backtest too, set tickers, or date the listing."
-            )
+            membership.notes.append(note("listing newer", last_day, file=self.file_name, tickers=others))
         else:
             self._leave_out(membership, others)
         return membership
@@ -121,7 +113,7 @@ class MatchedListing:
         if tickers:
             detail = f"{self.file_name} doesn't list it"
             membership.findings += [Finding(ticker, NOT_LISTED, "left out", detail) for ticker in tickers]
-            membership.notes.append(f"Left out, since {self.file_name} doesn't list them: {name_some(tickers)}.")
+            membership.notes.append(note("unlisted left out", file=self.file_name, tickers=tickers))
 
 
 def _still_trading(bars: Ref, end: pd.Timestamp) -> tuple[pd.Timestamp, set[str]]:

@@ -5,11 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from storage.cache import Outputs
-from storage.notes import notes_table
+from storage.notes import note_rows, quality_table
 from storage.schemas.market import MEMBERS
 from storage.tables import Ref, conform
 from tasks.sources.files.listing import UserFiles
-from tasks.sources.files.reading import quality_table
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.universe.history import recorded_members, update_members
@@ -31,7 +30,7 @@ def list_members(
 ) -> Outputs:
     """Every stored listing, with tonight's. When a listing can't be downloaded, the last good one stays in force."""
     history, warnings = update_members(folder, tickers, universe, source, files, day, is_trial)
-    return {"members": conform(history, MEMBERS), "notes": notes_table(warnings=warnings)}
+    return {"members": conform(history, MEMBERS), "notes": note_rows(warnings)}
 
 
 @stage("stored members", is_volatile=True)
@@ -40,7 +39,7 @@ def stored_members(
 ) -> Outputs:
     """Every stored listing."""
     history = recorded_members(folder, tickers, universe, provider, files)
-    return {"members": conform(history, MEMBERS), "notes": notes_table()}
+    return {"members": conform(history, MEMBERS), "notes": note_rows([])}
 
 
 @stage("read listing", libraries=("chardet", "python-calamine"))
@@ -60,5 +59,5 @@ def apply_listing(
     return {
         "members": conform(membership.members, MEMBERS),
         "quality": quality_table(membership.findings),
-        "notes": notes_table(membership.notes, membership.warnings),
+        "notes": note_rows(membership.notes),
     }

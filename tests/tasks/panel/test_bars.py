@@ -71,7 +71,8 @@ def test_a_halt_is_missing_and_is_reported_once(build, has_zero_open):
     assert own.index.tolist() == [*DAYS[:20], *DAYS[30:]]
     assert own.loc[DAYS[30], "log_return"] == pytest.approx(TRUE[20:31].sum(), abs=1e-7)
     assert own.loc[DAYS[30], "volume_change"] == pytest.approx(np.log(1030 / 1019))
-    assert built.kinds == ["no trades"] and f"10 bars, to {DAYS[29]:%Y-%m-%d}" in built.quality["detail"][0]
+    assert built.kinds == ["no trades"]
+    assert built.quality[["length", "last_date"]].to_numpy().tolist() == [[10, DAYS[29]]]
 
 
 def test_filler_before_a_listing_gives_no_return(build):

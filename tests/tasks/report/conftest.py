@@ -1,5 +1,6 @@
 import shutil
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -29,7 +30,7 @@ def usual_report(tmp_path_factory, sessions, returns):
     """A night with names, headlines, a live record and a skipped ticker."""
     finished = finish(tmp_path_factory.mktemp("usual"), sessions, returns, NAMES, market="kr", description="SIMULATED")
     finished.scored(returns, "live").with_headlines(HEADLINES).with_skipped(
-        [("GONE", "did not trade; last bar in May")]
+        [("GONE", "did not trade", pd.Timestamp("2024-03-01"))]
     )
     return finished.report()
 

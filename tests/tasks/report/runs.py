@@ -48,8 +48,12 @@ class Finished:
         return self
 
     def with_findings(self, rows):
-        """Each row is (ticker, session, kind, detail)."""
-        frame = pd.DataFrame(rows, columns=["ticker", "date", "kind", "detail"])
+        """Each row is (ticker, session, kind, detail), and for a run of bars its last session and length."""
+        frame = pd.DataFrame(
+            [(*row, None, None)[:6] for row in rows],
+            columns=["ticker", "date", "kind", "detail", "last_date", "length"],
+        )
+        frame["last_date"] = pd.to_datetime(frame["last_date"])
         days = pd.to_datetime(frame["date"])
         table = self.save(frame.assign(date=days, known_on=days, action="left out"), QUALITY)
         self.run.runner.completed[-1].outputs["quality"] = table

@@ -167,7 +167,7 @@ def test_tickers_names_headlines_and_notes_stay_text(visit, tmp_path, sessions):
     markup = "</script><!--<img src=x onerror=alert(1)>\"'&amp; {{ 7 * 7 }}"
     returns = market_returns(sessions, ["__proto__", "005930", markup])
     finished = finish(tmp_path, sessions, returns, {"005930": markup}, description=markup)
-    finished.with_headlines([(AS_OF, markup, markup, None)]).with_skipped([(markup, markup)])
+    finished.with_headlines([(AS_OF, markup, markup, None)]).with_skipped([(markup, markup, None)])
     finished.with_findings([(markup, AS_OF, "spike", markup)]).run.own_notes.append(warning("text", text=markup))
     page = visit(finished.report())
     assert listed(page) == [markup, "005930", "__proto__"]

@@ -41,13 +41,14 @@ def test_every_style_and_script_is_in_the_page():
 def test_later_data_leaves_a_night_s_report_the_same_byte_for_byte(tmp_path, sessions, returns):
     known = [("2024-03-08", "T01", "Known", 0.5)]
     cut = finish(tmp_path / "cut", sessions, returns.loc[:AS_OF]).with_headlines(known)
-    cut.with_findings([("T02", "2024-03-01", "no trades", "a halt")])
+    ended = ("T04", "2024-03-04", "no trades", "a halt", "2024-03-06", 3)
+    cut.with_findings([ended, ("T02", "2024-03-01", "no trades", "a halt")])
     uncut = finish(tmp_path / "uncut", sessions, returns).with_headlines([*known, ("2024-03-11", "T01", "Later", 0.5)])
     uncut.with_findings(
-        [("T02", "2024-03-01", "no trades", "a halt (9 bars, to 2024-03-13)"), ("T03", "2024-03-12", "spike", "up")]
+        [ended, ("T02", "2024-03-01", "no trades", "a halt", "2024-03-13", 9), ("T03", "2024-03-12", "spike", "up")]
     )
     uncut.run.own_notes.append(note("text", pd.Timestamp("2024-03-22"), text="The files run to 2024-03-22."))
-    assert "a halt" in cut.report().read_text("utf-8")
+    assert "a halt (3 bars, to 2024-03-06)" in cut.report().read_text("utf-8")
     assert uncut.report().read_bytes() == cut.report().read_bytes()
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from storage.errors import SettingsError, SourceError
 from storage.members import MemberStore
+from tasks.messages import in_words
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.universe.history import recorded_members, update_members
@@ -17,7 +18,9 @@ def update(tmp_path, standin):
         source = SourceSettings(provider=provider, backoff_seconds=0)
         universe = UniverseSettings(members=members)
         history, warnings = update_members(tmp_path, list(tickers), universe, source, FileSettings(), day, is_trial)
-        return {date.day: list(rows["ticker"].dropna()) for date, rows in history.groupby("date")}, " ".join(warnings)
+        return {date.day: list(rows["ticker"].dropna()) for date, rows in history.groupby("date")}, " ".join(
+            map(in_words, warnings)
+        )
 
     return run
 

@@ -98,7 +98,7 @@ def test_a_ticker_is_a_member_within_its_spans_and_on_no_other_day(apply):
     assert members_on(refs, "2024-01-09") == members_on(refs, "2024-02-12") == []
     assert refs["members"].read()["date"].nunique() == 7
     assert findings_of(refs) == {"OLD": "not listed", "ABSENT": "member without prices"}
-    assert "no member on 2024-03-28" in worded(refs["notes"])["message"][0]
+    assert "no member on 2024-03-28" in worded(refs["notes"]).query("is_warning")["message"].item()
 
 
 @pytest.mark.parametrize("text", ["ticker\nA\n", "ticker,start\nA,2020-01-02\n"])
