@@ -140,7 +140,7 @@ print(json.dumps([found.tolist(), len(add_alignments.stats.cache_hits), add_alig
 
 def test_an_old_cpu_and_an_unwritable_package_give_the_same_result_and_compile_once(tmp_path):
     package = shutil.copytree(Path(module.__file__).parent, tmp_path / "tasks/dtw", ignore=lambda *_: ["__pycache__"])
-    shutil.copy(Path(module.__file__).parents[1] / "grid.py", package.parent)
+    shutil.copytree(Path(module.__file__).parents[1] / "arrays", package.parent / "arrays")
     (package.parent / "__init__.py").touch()
     (package / "__pycache__").touch()  # Unlike a permission, a file in the way also stops root.
     env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": "", "HOME": str(tmp_path / "home")}
