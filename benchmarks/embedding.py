@@ -31,6 +31,7 @@ from storage.tables import conform
 from storage.vectors import VectorStore
 from tasks.arrays.grid import Array
 from tasks.embed.checkpoint import load_checkpoint
+from tasks.embed.deadline import Deadline
 from tasks.embed.encoder import encode_chunks
 from tasks.embed.filling import fill_store
 from tasks.embed.headlines import date_headlines
@@ -185,7 +186,7 @@ def measure_memory(options: argparse.Namespace, scratch: Path) -> bool:
     print(f"Before the stage: peak {peak_megabytes():,.0f} MB")
     for label in ("Cold", "All stored"):
         start = time.perf_counter()
-        headlines = date_headlines(inputs["news"], inputs["sessions"])
+        headlines = date_headlines(inputs["news"], inputs["sessions"], Deadline("close"))
         fill_store(store, headlines.texts, headlines.rows(), spec)
         outputs, _ = cache.put("embed", None, text_outputs(headlines, store, settings.model))
         seconds, done = time.perf_counter() - start, outputs["headlines"].rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from string import Formatter
 from typing import Any
 
@@ -110,6 +111,12 @@ def _switched_off(t: float | None, **_: Any) -> str:
     return "The {group} features are switched off: " + f"{reason}."
 
 
+def _coverage_of_text(where: str, tickers: int, sessions: int, market_sessions: int, **_: Any) -> str:
+    text = f"{where}, text covers {{covered_tickers:,}} of {_counted(tickers, 'ticker')} and "
+    text += f"{{covered_sessions:,}} of {_counted(sessions, 'session')}: {{share:.1%}} of their pairs."
+    return f"{text} Market-wide text covers {_counted(market_sessions, 'session')}." if market_sessions else text
+
+
 # For each kind of note, a template for its figures, or a function from them to one.
 TEMPLATES: dict[str, str | Callable[..., str]] = {
     # Words that were stored as such, or that come from outside.
@@ -126,6 +133,23 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "all outliers": "Every ticker is an outlier, so the models train on them all.",
     "group switched off": _switched_off,
     # The text.
+    "text outside calendar": "{count:,} texts are dated outside the exchange calendar, and were left out.",
+    "unknown tokens": (
+        "{model} doesn't know {share:.0%} of the tokens in the text: set text.model to a model for its language, or "
+        "to char-rnn."
+    ),
+    "no sentiment": "{model} gives no sentiment, so text counts through its vectors.",
+    "nothing to learn from": "{model} has no text up to {cutoff} to learn from, so no text is used.",
+    "deadline in session": (
+        "text.deadline, {time}, is in trading hours, so text counts only up to the close: choose a time between the "
+        "close and the open."
+    ),
+    "before deadline": (
+        "The forecast of {as_of} reads text up to {deadline}, which is still to come: run again then, or set an "
+        "earlier text.deadline."
+    ),
+    "text coverage": partial(_coverage_of_text, "In the forecasts"),
+    "text coverage of fit": partial(_coverage_of_text, "In the fit's history"),
     "text too short": (
         "The {group} features wait for more history: {sessions} of the {needed} sessions needed before the "
         "validation span have text."
@@ -274,6 +298,11 @@ def skip_reasons(skipped: pd.DataFrame) -> dict[str, str]:
         ticker: reason if pd.isna(last_bar_on) else f"{reason}; last bar on {last_bar_on:%Y-%m-%d}"
         for ticker, reason, last_bar_on in skipped.reindex(columns=SKIPPED.names).itertuples(index=False)
     }
+
+
+def text_coverage(notes: list[Note]) -> str:
+    """What goes with an ablation: text about a few tickers can't show in the scores of them all."""
+    return "".join(in_words(note) for note in notes if note.kind == "text coverage")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ HEADLINES = {
 }
 TRADES = ("maker", "lender", "retailer", "carrier", "miner")
 REGIONS = ("Asia", "Europe", "Africa", "America")
-NEWS_HOUR = 11
+# Every third headline comes out after the close.
+NEWS_TIMES = pd.to_timedelta(["11:00:00", "11:00:00", "16:30:00"])
 DAILY_VOLATILITY, VOLATILITY_FACTORS = 0.012, (0.7, 1.3)
 FIRST_PRICES = 20, 200
 # Of Student's t, for returns with fat tails.
@@ -49,7 +50,7 @@ class Simulation:
     seed: int = 0
 
     def make(self, days: pd.DatetimeIndex) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Bars, and headlines published during each session."""
+        """Bars, and headlines published during each session and just after it."""
         random = np.random.default_rng(self.seed)
         groups = np.repeat(list(TRENDS), self.tickers_per_cluster)
         tickers = [f"{group}{number % self.tickers_per_cluster + 1:02}" for number, group in enumerate(groups)]
@@ -74,7 +75,7 @@ class Simulation:
         )
         day, ticker = np.nonzero(has_news)
         news = {
-            "published": days[day] + pd.Timedelta(hours=NEWS_HOUR),
+            "published": days[day] + NEWS_TIMES[np.arange(len(day)) % len(NEWS_TIMES)],
             "ticker": np.array(tickers)[ticker],
             "headline": [_headline(tone, random) for tone in tones[has_news]],
         }

@@ -17,6 +17,7 @@ from flows.cli.tables import (
 )
 from flows.engine.run import Run
 from storage.schemas.forecasts import ENSEMBLE
+from tasks.messages import text_coverage
 from tasks.progress import Advance, watched_by
 
 FORECASTS_SHOWN = 8
@@ -46,7 +47,7 @@ def print_summary(run: Run, console: Console) -> None:
         names = dict(results.inputs.members.read(["ticker", "name"]).to_numpy())
         console.print(forecast_table(made.rows.read(filters=[("model", "==", ENSEMBLE)]), names, FORECASTS_SHOWN), "")
     if results.ablation:
-        console.print(ablation_table(results.ablation.read()), "")
+        console.print(ablation_table(results.ablation.read(), text_coverage(run.notes())), "")
     if made and made.skipped.rows:
         console.print(grouped_table(f"No forecast on {results.as_of:%Y-%m-%d}", made.skipped.read(), ["reason"]), "")
     if len(quality := run.quality()):

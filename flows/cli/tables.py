@@ -130,8 +130,9 @@ def corrections_table(corrections: pd.DataFrame) -> Table:
     return table
 
 
-def ablation_table(ablation: pd.DataFrame) -> Table:
+def ablation_table(ablation: pd.DataFrame, caption: str = "") -> Table:
     table = new_table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
+    table.caption = caption
     for _, rows in ablation.groupby("group"):
         for row in rows.to_dict("records"):
             figures = [_number(row[name], ".4g") for name in ("with_group", "without_group")]

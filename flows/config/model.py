@@ -168,14 +168,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "files": {"encodings": ["cp949"]},
         "source": {"provider": "fdr"},
         "universe": {"members": "kospi"},
-        "text": {"model": "snunlp/KR-FinBert-SC"},
+        "text": {"model": "snunlp/KR-FinBert-SC", "deadline": "20:30"},
         "schedule": {"cron": "30 20 * * 1-5", "timezone": "Asia/Seoul"},
     },
     "jp": {
         "calendar": "XTKS",
         "files": {"encodings": ["cp932", "euc-jp"]},
         "universe": {"members": "tse"},
-        "text": {"model": "izumi-lab/bert-small-japanese-fin"},
+        "text": {"model": "izumi-lab/bert-small-japanese-fin", "deadline": "17:00"},
         "schedule": {"cron": "0 17 * * 1-5", "timezone": "Asia/Tokyo"},
     },
 }

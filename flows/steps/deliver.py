@@ -21,6 +21,7 @@ from storage.notes import note_rows
 from storage.schemas.forecasts import ENSEMBLE
 from storage.schemas.market import QUALITY
 from storage.tables import conform
+from tasks.embed.coverage import coverage_note
 from tasks.messages import skip_reasons
 from tasks.publish.task import publish as publish_forecasts
 from tasks.report.content import Subject
@@ -39,6 +40,10 @@ def hand_over(run: Run, periods: list[Forecasts], output: str, all_models: bool)
             f"No ticker can be forecast on {run.results.as_of:%Y-%m-%d} ({reasons or 'the universe has no member'})."
         )
     run.results.forecasts = periods[-1]
+    if text := periods[-1].text:
+        cells = pd.concat(made.rows.read(["as_of", "ticker"], pc.field("model") == ENSEMBLE) for made in periods)
+        cells = cells.drop_duplicates().rename(columns={"as_of": "date"})
+        run.own_notes.append(coverage_note("text coverage", text.daily, cells))
     if output:
         run.results.files.output = Path(output).absolute()
         export_table(_rows(periods, all_models), run.results.files.output)

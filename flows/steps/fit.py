@@ -12,6 +12,8 @@ from storage.errors import TextModelError
 from storage.notes import note, warning
 from storage.tables import Ref, Refs
 from tasks.cluster.task import cluster_tickers
+from tasks.embed.deadline import Deadline
+from tasks.embed.settings import AT_CLOSE
 from tasks.embed.spec import EncoderSpec, describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.features.task import build_features, build_recent_features
@@ -19,6 +21,7 @@ from tasks.forecast.task import forecast as make_forecasts
 from tasks.history.task import cut_history
 from tasks.outliers.task import find_outliers
 from tasks.panel.task import build_panel
+from tasks.sources.calendar import exchange_timezone
 from tasks.train.task import ModelSpec, train_model
 
 
@@ -28,12 +31,13 @@ def embed(run: Run, inputs: Inputs, period: Period) -> Text | None:
         run.own_notes.append(note("no text"))
         return None
     vectors, cutoff = run.runner.cache.root / VECTORS, period.cutoff(inputs)
+    deadline = _deadline(run, inputs, period.last)
     try:
         encoder = describe_encoder(run.config.text, cutoff)
         _embed_in_shards(run, inputs.news, encoder, vectors)
-        text = run.runner.run(embed_news, inputs.news, inputs.sessions, encoder, vectors)
+        text = run.runner.run(embed_news, inputs.news, inputs.sessions, deadline, encoder, vectors)
     except TextModelError as error:
-        text = run.runner.run(recall_text, inputs.news, inputs.sessions, run.config.text, cutoff, vectors)
+        text = run.runner.run(recall_text, inputs.news, inputs.sessions, deadline, run.config.text, cutoff, vectors)
         kind = "text recalled" if text["daily"].rows else "text model failed"
         run.own_notes.append(warning(kind, cause=str(error).rstrip(".")))
     return Text(text["daily"], text["headlines"]) if text["daily"].rows else None
@@ -97,6 +101,20 @@ def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Peri
         period.first,
     )
     return Forecasts(made["forecasts"], recent["skipped"], text, fit)
+
+
+def _deadline(run: Run, inputs: Inputs, day: pd.Timestamp) -> Deadline:
+    """The run's deadline for text, with a warning if that of `day` is not what the user may take it for."""
+    unlisted = inputs.days.difference(pd.DatetimeIndex(inputs.sessions.read(["date"])["date"]))
+    deadline = Deadline(run.config.text.deadline, tuple(unlisted))
+    schedule = deadline.schedule(inputs.sessions)
+    for moment in schedule.loc[schedule["date"] == day, "deadline"]:
+        local = moment.tz_convert(exchange_timezone(inputs.sessions))
+        if deadline.time not in (AT_CLOSE, f"{local:%H:%M}"):
+            run.own_notes.append(warning("deadline in session", time=deadline.time))
+        if run.now < moment:
+            run.own_notes.append(warning("before deadline", as_of=day, deadline=f"{local:%Y-%m-%d %H:%M %Z}"))
+    return deadline
 
 
 def _embed_in_shards(run: Run, news: Ref, encoder: EncoderSpec, vectors: Path) -> None:

@@ -73,8 +73,18 @@ QUOTES = pa.schema(
 # Key: group. `t_statistic` is that of its surest gain, for the groups that must earn their place.
 FEATURE_GROUPS = pa.schema([("group", pa.string()), ("is_used", pa.bool_()), ("t_statistic", pa.float32())])
 
-# A row for each direction that text vectors are projected on: (vector . weights) - offset.
-PROJECTION = pa.schema([("weights", pa.list_(pa.float64())), ("offset", pa.float64())])
+# A row for each direction that text vectors are projected on: (vector . weights) - offset. A readout serves the text of
+# its `is_market` and `is_after_close` from `since` until the next one's. A component has none of the three.
+PROJECTION = pa.schema(
+    [
+        ("name", pa.string()),
+        ("is_market", pa.bool_()),
+        ("is_after_close", pa.bool_()),
+        ("since", DAY),
+        ("weights", pa.list_(pa.float64())),
+        ("offset", pa.float64()),
+    ]
+)
 
 # Key: model, step.
 CURVES = pa.schema(

@@ -12,8 +12,12 @@ import pyarrow.parquet as pq
 from storage.tables import Ref
 from storage.vectors import text_keys
 from tasks.arrays.grid import Array
+from tasks.embed.deadline import Deadline, first_sessions
 
 READ_ROWS = 65_536
+# What pools texts into a row of DAILY_TEXT.
+DAILY_KEY = ["date", "ticker", "is_after_close"]
+LAST_MICROSECOND = 999_999
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Texts:
 
 @dataclass(frozen=True)
 class Headlines:
-    """`table` has `date`, `ticker`, `published_at`, `key` and `row` in `texts`, and is sorted in that order."""
+    """`table` has the DAILY_KEY, `published_at`, `key` and `row` in `texts`, and is sorted in that order."""
 
     texts: Texts
     table: pd.DataFrame
@@ -60,18 +64,21 @@ class Headlines:
         return replace(self, table=self.table[is_kept])
 
 
-def date_headlines(news: Ref, sessions: Ref) -> Headlines:
+def date_headlines(news: Ref, sessions: Ref, deadline: Deadline) -> Headlines:
     """A text that a ticker has several times in a session counts once."""
-    texts, schedule = Texts.of(news), sessions.read()
+    texts, schedule = Texts.of(news), deadline.schedule(sessions)
     table = news.read(["ticker", "published_at", "first_seen"])
     table = table.assign(ticker=table["ticker"].astype("category"), key=texts.keys, row=np.arange(len(table)))
     table = table.iloc[texts.written_rows()]
-    published = schedule["close"].searchsorted(table["published_at"], side="right")
-    # A session's forecast can be made until the next one opens.
-    seen = schedule["open"].searchsorted(table["first_seen"].fillna(table["published_at"]), side="right") - 1
-    positions = np.maximum(published, seen)
-    # Before the calendar's first close, nothing tells which session came next.
-    is_inside = (published > 0) & (positions < len(schedule))
-    table = table[is_inside].drop(columns="first_seen").assign(date=schedule["date"].to_numpy()[positions[is_inside]])
-    table = table.sort_values(["date", "ticker", "published_at", "key"]).drop_duplicates(["date", "ticker", "key"])
+    positions = first_sessions(table["published_at"], table.pop("first_seen"), schedule)
+    # Before the calendar's first deadline, nothing tells which session came next.
+    is_inside = (table["published_at"] >= schedule["deadline"].iloc[0]).to_numpy() & (positions < len(schedule))
+    table, own = table[is_inside], schedule.iloc[positions[is_inside]]
+    table = table.assign(date=own["date"].array, is_after_close=_earliest(table["published_at"]) >= own["close"].array)
+    table = table.sort_values([*DAILY_KEY, "published_at", "key"]).drop_duplicates(["date", "ticker", "key"])
     return Headlines(texts, table, int((~is_inside).sum()))
+
+
+def _earliest(published_at: pd.Series) -> pd.Series:
+    """A text with a date and no time may be from the start of its day."""
+    return published_at.mask(published_at.dt.microsecond == LAST_MICROSECOND, published_at - pd.Timedelta(days=1))

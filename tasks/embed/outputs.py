@@ -7,41 +7,58 @@ import numpy as np
 import pyarrow as pa
 
 from storage.cache import Outputs
-from storage.notes import notes_table
+from storage.notes import Note, note, note_rows, warning
 from storage.schemas.text import DAILY_TEXT, HEADLINES
 from storage.vectors import Stored, VectorStore
 from tasks.arrays.grid import Array
-from tasks.embed.headlines import Headlines
+from tasks.embed.headlines import DAILY_KEY, Headlines
 
 VECTOR_ROWS = 4096
 HEADLINE_ROWS = 65_536
 MAX_UNKNOWN_SHARE = 0.25
+# A text is compared with this many before it, as in Tetlock's measure of stale news.
+RECENT_TEXTS = 10
 
 
-def empty_outputs(*warnings: str) -> Outputs:
-    return {"daily": DAILY_TEXT.empty_table(), "headlines": HEADLINES.empty_table(), "notes": notes_table((), warnings)}
+def empty_outputs(*notes: Note) -> Outputs:
+    return {"daily": DAILY_TEXT.empty_table(), "headlines": HEADLINES.empty_table(), "notes": note_rows(notes)}
 
 
 def text_outputs(headlines: Headlines, store: VectorStore, model: str) -> Outputs:
     """The store must have every one of the headlines."""
-    outside = f"{headlines.outside_calendar:,} texts are dated outside the exchange calendar, and were left out."
-    warnings = [outside] if headlines.outside_calendar else []
+    notes = [warning("text outside calendar", count=headlines.outside_calendar)] if headlines.outside_calendar else []
     if headlines.table.empty:
-        return empty_outputs(*warnings)
+        return empty_outputs(*notes)
     with store.open() as stored:
         found = stored.index.loc[headlines.table["key"].to_numpy()]
+        novelty = _novelty(headlines, stored)
     sentiment, unknown_share = found["sentiment"].to_numpy(), found["unknown_share"].mean()
     if unknown_share > MAX_UNKNOWN_SHARE:
-        warnings.append(
-            f"{model} doesn't know {unknown_share:.0%} of the tokens in the text: "
-            "set text.model to a model for its language, or to char-rnn."
-        )
-    notes = [f"{model} gives no sentiment, so text counts through its vectors."] if np.isnan(sentiment).all() else []
+        notes.append(warning("unknown tokens", model=model, share=unknown_share))
+    if np.isnan(sentiment).all():
+        notes.append(note("no sentiment", model=model))
     return {
-        "daily": _daily_tables(headlines, sentiment, store),
+        "daily": _daily_tables(headlines, {"sentiment": sentiment, "novelty": novelty}, store),
         "headlines": _headline_tables(headlines, sentiment),
-        "notes": notes_table(notes, warnings),
+        "notes": note_rows(notes),
     }
+
+
+def _novelty(headlines: Headlines, stored: Stored) -> Array:
+    """For each text, one less its greatest cosine to the ticker's RECENT_TEXTS before it."""
+    tickers = headlines.table["ticker"].cat.codes.to_numpy()
+    order = np.argsort(tickers, kind="stable")
+    tickers, keys = tickers[order], headlines.table["key"].to_numpy()[order]
+    closest = np.full(len(keys), np.nan, np.float32)
+    for start in range(0, len(keys), VECTOR_ROWS):
+        piece = slice(max(start - RECENT_TEXTS, 0), start + VECTOR_ROWS)
+        vectors, owners, found = stored.vectors(keys[piece]).astype(np.float32), tickers[piece], closest[piece]
+        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=np.finfo(np.float32).tiny)[:, None]
+        for lag in range(1, RECENT_TEXTS + 1):
+            cosines = np.einsum("ij,ij->i", vectors[lag:], vectors[:-lag])
+            found[lag:] = np.fmax(found[lag:], np.where(owners[lag:] == owners[:-lag], cosines, np.nan))
+    novelty: Array = (1 - closest[np.argsort(order)]).clip(min=0)
+    return novelty
 
 
 def _headline_tables(headlines: Headlines, sentiment: Array) -> Iterator[pa.Table]:
@@ -51,13 +68,13 @@ def _headline_tables(headlines: Headlines, sentiment: Array) -> Iterator[pa.Tabl
         yield _conform(part.append_column("text", headlines.texts.column.take(part["row"])), HEADLINES)
 
 
-def _daily_tables(headlines: Headlines, sentiment: Array, store: VectorStore) -> Iterator[pa.Table]:
+def _daily_tables(headlines: Headlines, figures: dict[str, Array], store: VectorStore) -> Iterator[pa.Table]:
     table = headlines.table
-    starts = np.flatnonzero(~table.duplicated(["date", "ticker"]))
+    starts = np.flatnonzero(~table.duplicated(DAILY_KEY))
     bounds, keys = np.append(starts, len(table)), table["key"].to_numpy()
     counts = np.diff(bounds)
-    means = np.add.reduceat(sentiment, starts, dtype=np.float64) / counts
-    days = table.iloc[starts][["date", "ticker"]].assign(count=counts, sentiment=means)
+    means = {name: np.add.reduceat(values, starts, dtype=np.float64) / counts for name, values in figures.items()}
+    days = table.iloc[starts][DAILY_KEY].assign(count=counts, **means)
     with store.open() as stored:
         for first, last in pairwise([*range(0, len(days), VECTOR_ROWS), len(days)]):
             vectors = _mean_vectors(stored, keys[bounds[first] : bounds[last]], counts[first:last])

@@ -50,7 +50,7 @@ def describe_encoder(settings: TextSettings, cutoff: pd.Timestamp) -> EncoderSpe
 
 def store_prefix(settings: TextSettings) -> str:
     """What the vector stores of every version of a model have in common. Any device may add to them."""
-    return _digest(settings.model_dump_json(exclude={"device"}))
+    return _digest(settings.model_dump_json(exclude={"device", "deadline"}))
 
 
 def _code_of(encoder: str) -> str:

@@ -5,9 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from storage.cache import Outputs
-from storage.notes import notes_table
+from storage.notes import note_rows, warning
 from storage.tables import Ref
 from storage.vectors import VectorStore
+from tasks.embed.deadline import Deadline
 from tasks.embed.filling import fill_store, fitted_store, fitting_rows
 from tasks.embed.headlines import Texts, date_headlines
 from tasks.embed.outputs import empty_outputs, text_outputs
@@ -17,15 +18,15 @@ from tasks.stage import stage
 
 
 @stage("embed")
-def embed_news(news: Ref, sessions: Ref, encoder: EncoderSpec, vectors: Path) -> Outputs:
+def embed_news(news: Ref, sessions: Ref, deadline: Deadline, encoder: EncoderSpec, vectors: Path) -> Outputs:
     """Embed each new text, and pool the vectors and the sentiment by ticker and session."""
-    headlines, model = date_headlines(news, sessions), encoder.settings.model
+    headlines, model = date_headlines(news, sessions, deadline), encoder.settings.model
     if encoder.cutoff is None:
         store = VectorStore(vectors / encoder.store_name)
     elif len(rows := fitting_rows(headlines, encoder)):
         store = fitted_store(headlines.texts, rows, encoder, vectors)
     else:
-        return empty_outputs(f"{model} has no text up to {encoder.cutoff:%Y-%m-%d} to learn from, so no text is used.")
+        return empty_outputs(warning("nothing to learn from", model=model, cutoff=encoder.cutoff))
     fill_store(store, headlines.texts, headlines.rows(), encoder)
     return text_outputs(headlines, store, model)
 
@@ -38,13 +39,15 @@ def embed_shard(news: Ref, encoder: EncoderSpec, vectors: Path, shard: int, shar
         rows = texts.written_rows()
         store = VectorStore(vectors / encoder.store_name)
         fill_store(store, texts, rows[texts.keys[rows] % shards == shard], encoder, f"{shard}-of-{shards}")
-    return {"notes": notes_table()}
+    return {"notes": note_rows([])}
 
 
 @stage("recall text", is_volatile=True)
-def recall_text(news: Ref, sessions: Ref, settings: TextSettings, cutoff: pd.Timestamp, vectors: Path) -> Outputs:
+def recall_text(
+    news: Ref, sessions: Ref, deadline: Deadline, settings: TextSettings, cutoff: pd.Timestamp, vectors: Path
+) -> Outputs:
     """The embed stage's tables from stored vectors alone, if those cover all text up to the cutoff."""
-    headlines = date_headlines(news, sessions)
+    headlines = date_headlines(news, sessions, deadline)
     is_later = (headlines.table["date"] > cutoff).to_numpy()
     for folder in sorted(vectors.glob(f"{store_prefix(settings)}-*"), key=lambda path: -path.stat().st_mtime_ns):
         store = VectorStore(folder)

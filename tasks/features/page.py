@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from storage.schemas.fit import HISTORY, SCREEN
-from storage.schemas.text import DAILY_TEXT
+from storage.schemas.fit import HISTORY, PROJECTION, SCREEN
 from storage.tables import conform
 from tasks.arrays.grid import Grid
 from tasks.features.market import Market
+from tasks.features.readout import TARGETS
 from tasks.features.table import FITTED_GROUPS, PRICE_GROUPS, FitInputs, kind_of
 
 INTRODUCTION = """\
@@ -23,6 +23,7 @@ Every built-in feature, by its group in `features.inputs`. The [method](method.m
 - **Relative** means less the members' mean of the day.
 - A **mean** over time is exponentially weighted. A number in a name is its half-life in sessions, or as its row says.
 - An **event** is how far a day's gap, residual and volume together stand out from the other members'.
+- Text from **after the close**, which the price has not answered, has features of its own.
 
 Each is scaled to about unit size. One that is unknown is zero.
 """
@@ -49,6 +50,6 @@ def _one_bar() -> tuple[Market, FitInputs]:
     history = conform(keys.reindex(columns=HISTORY.names, fill_value=1), HISTORY)
     screen = keys.reindex(columns=SCREEN.names, fill_value=1)
     clusters = keys.assign(cluster=0, is_fitted=True, distances=[np.ones(1)])
-    projection = pd.DataFrame({"weights": [np.ones(1)], "offset": 0.0})
+    projection = pd.DataFrame({"name": [*TARGETS, "vector_0"], "weights": [np.ones(1)] * 3}, columns=PROJECTION.names)
     market = Market(Grid.of(history), pd.DatetimeIndex([day]))
-    return market, FitInputs(screen, clusters, DAILY_TEXT.empty_table(), projection)
+    return market, FitInputs(screen, clusters, None, projection)

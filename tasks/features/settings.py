@@ -1,8 +1,11 @@
 from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tasks.settings import CommaList, Settings
+
+READOUT = "readout"
+MAX_TEXT_DIMENSIONS = 1024
 
 Group = Literal[
     "return",
@@ -26,5 +29,15 @@ class FeatureSettings(Settings):
     """The groups of features that the models may see."""
     select: bool = True
     """Use the cluster and text groups only if they improve the ranges, the ranking or the mean out of sample."""
-    text_dimensions: int = Field(16, ge=0, le=1024)
-    """How many principal components of the text vectors to keep. 0 keeps the whole vector."""
+    text_dimensions: Literal["readout"] | int = "readout"
+    """How a text's vector is read: by a `readout` fitted to the next return and its size, or as this many principal
+    components. 0 keeps the whole vector."""
+
+    @field_validator("text_dimensions", mode="before")
+    @classmethod
+    def _read_dimensions(cls, value: object) -> object:
+        if value == READOUT:
+            return value
+        if not (str(value).isdecimal() and int(str(value)) <= MAX_TEXT_DIMENSIONS):
+            raise ValueError(f"write {READOUT}, or a whole number from 0 to {MAX_TEXT_DIMENSIONS}")
+        return int(str(value))

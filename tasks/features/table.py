@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from storage.errors import SettingsError
 from storage.schemas.fit import FEATURES
+from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.labels import LOCKED_MOVE
 from tasks.features import prices
@@ -19,7 +19,6 @@ from tasks.history.cutoff import warm_up_start
 
 # Features are of about unit size, so this cuts only a freak value.
 LIMIT = 8.0
-MAX_TEXT_CELLS = 5e8
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class FitInputs:
 
     screen: pd.DataFrame
     clusters: pd.DataFrame
-    text: pa.Table
+    text: Ref | None
     projection: pd.DataFrame
 
 
@@ -57,10 +56,6 @@ DAILY_GROUPS = ("return", "bar", "volume", "ranks", "text", "market_text")
 def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.Timestamp, is_usable: Array) -> pa.Table:
     """The rows of FEATURES for the bars from `first` on. The market must reach back to `warm_up_start(first)`."""
     panel = market.panel
-    if np.prod(panel.shape, dtype=float) * len(fit.projection) > MAX_TEXT_CELLS:
-        raise SettingsError(
-            "The text vectors won't fit in memory: choose fewer tickers, or set features.text_dimensions=16."
-        )
     is_kept = panel.has_row() & (panel.dates >= first)[:, None]
     days, tickers = np.nonzero(is_kept)
     years = pa.concat_tables(_price_tables(market, groups, first))

@@ -8,25 +8,23 @@ import pyarrow.compute as pc
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.notes import Note, note, note_rows
-from storage.schemas.fit import FEATURE_GROUPS, HINDSIGHT, HISTORY_BARS, PROJECTION, QUOTES
+from storage.schemas.fit import FEATURE_GROUPS, HINDSIGHT, HISTORY_BARS, QUOTES
 from storage.schemas.forecasts import SKIPPED
-from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref, Refs, conform
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import Split
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
+from tasks.embed.coverage import coverage_note
 from tasks.features.market import Market
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistics
 from tasks.features.settings import FeatureSettings
 from tasks.features.table import FitInputs, columns_of, feature_table
-from tasks.features.text import fit_projection, rows_about
+from tasks.features.text import fit_projection, unready_groups
 from tasks.history.cutoff import warm_up_start
 from tasks.history.membership import read_members
 from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
 from tasks.stage import stage
 
 MIN_TRAINING_BARS = 20
-MIN_TEXT_SESSIONS = 60
 CROSS_SECTIONAL = ("ranks", "peers")
 OPTIONAL = ("cluster", "text", "market_text")
 # What baselines and the longest window read before the first session that is forecast.
@@ -39,19 +37,18 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
     panel, outliers = Grid.of(pa.concat_tables([past["warm_up"].arrow(), past["history"].arrow()])), screen.read()
     market = Market(panel, _dates(past["calendar"]))
     dates = panel.dates[panel.row_dates[past["warm_up"].rows] :]
-    split = Split.of(len(dates), horizon=1)
-    all_text = past["text"].arrow()
-    training_text = all_text.filter(pc.field("date") < dates[split.training_end])
-    groups, notes = _available_groups(settings, market, clusters, all_text, training_text)
-    has_text = "text" in groups or "market_text" in groups
-    projection = fit_projection(training_text, settings.text_dimensions) if has_text else pd.DataFrame()
+    groups, notes = _available_groups(settings, market, clusters, unready_groups(past["text"], dates))
 
     is_trained = panel.tickers.isin(outliers["ticker"]) & ~panel.tickers.isin(outliers_of(outliers))
     if not is_trained.any():
         is_trained = ~is_trained
         notes.append(note("all outliers"))
     is_usable = market.has_member_return & (panel.has_row().cumsum(axis=0) > MIN_TRAINING_BARS) & is_trained
-    fit = FitInputs(outliers, clusters.read(), all_text, projection)
+    if past["text"].rows:
+        cells = past["history"].read(["date", "ticker"], pc.field("is_member"))
+        notes.append(coverage_note("text coverage of fit", past["text"], cells))
+    projection = fit_projection(past["text"], market, dates, is_usable, groups, settings.text_dimensions)
+    fit = FitInputs(outliers, clusters.read(), past["text"], projection.to_pandas())
     table = feature_table(market, fit, groups, dates[0], is_usable)
 
     gains = _gains(table, groups) if settings.select else {}
@@ -63,25 +60,21 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
     return {
         "features": table.drop_columns(columns_of(table, *unused)),
         "groups": pa.Table.from_pylist(chosen, FEATURE_GROUPS),
-        "projection": conform(projection, PROJECTION),
+        "projection": projection,
         "notes": note_rows(notes),
     }
 
 
 def _available_groups(
-    settings: FeatureSettings, market: Market, clusters: Ref, text: pa.Table, training_text: pa.Table
+    settings: FeatureSettings, market: Market, clusters: Ref, unready: dict[str, list[Note]]
 ) -> tuple[list[str], list[Note]]:
     absent: list[str] = [] if clusters.rows else ["cluster"]
     notes = []
     if not market.has_market.any():
         absent += CROSS_SECTIONAL
         notes.append(note("no ranks", tickers=MIN_TICKERS_TO_RANK))
-    for group, is_market in (("text", False), ("market_text", True)):
-        sessions = pc.count_distinct(rows_about(training_text, is_market)["date"]).as_py()
-        if sessions < MIN_TEXT_SESSIONS:
-            absent.append(group)
-            if group in settings.inputs and len(rows_about(text, is_market)):
-                notes.append(note("text too short", group=group, sessions=sessions, needed=MIN_TEXT_SESSIONS))
+    absent += unready
+    notes += [said for group in settings.inputs for said in unready.get(group, [])]
     return [group for group in dict.fromkeys(settings.inputs) if group not in absent], notes
 
 
@@ -109,9 +102,7 @@ def build_recent_features(
     is_usable = market.has_member_return & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
 
     groups = fit["groups"].read().query("is_used")["group"].tolist()
-    span = (pc.field("date") >= start) & (pc.field("date") <= last)
-    daily_text = text.arrow(filters=span) if text else DAILY_TEXT.empty_table()
-    inputs = FitInputs(screen, clusters, daily_text, fit["projection"].read())
+    inputs = FitInputs(screen, clusters, text, fit["projection"].read())
     return {
         "features": feature_table(market, inputs, groups, first, is_usable),
         "quotes": _quotes(grid, is_usable, screen, clusters),

@@ -1,74 +1,140 @@
-"""Each session's text as features: a projection of its vector, its sentiment and its count."""
+"""Each session's text as features: how much there is, how new it is, and what it foretells."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from storage.errors import SettingsError
+from storage.notes import Note, note
+from storage.schemas.fit import PROJECTION
+from storage.schemas.text import DAILY_TEXT
+from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.features.market import Feature, Features
+from tasks.arrays.labels import Split
+from tasks.arrays.trailing import lag, trailing_sum
+from tasks.features.market import Feature, Features, Market
+from tasks.features.readout import TARGETS, about, cells_of, fit_components, fit_readout, vectors_of
+from tasks.features.settings import READOUT
 
-MAX_PROJECTION_ROWS = 50_000
-BATCH_ROWS = 20_000
-# Whitening would blow up a component with less than this share of the first one's variance.
-MIN_VARIANCE_SHARE = 1e-3
-
-
-def fit_projection(text: pa.Table, dimensions: int) -> pd.DataFrame:
-    """The rows of PROJECTION: whitened principal components or, with 0 dimensions, the whole vector, centred."""
-    from sklearn.decomposition import PCA
-
-    vectors = _vectors(text.take(np.arange(0, len(text), len(text) // MAX_PROJECTION_ROWS + 1))).astype(float)
-    centre, variance = vectors.mean(axis=0), vectors.var(axis=0).mean()
-    if dimensions and variance:
-        pca = PCA(min(dimensions, *vectors.shape), svd_solver="covariance_eigh").fit(vectors)
-        variances = pca.explained_variance_.clip(min=MIN_VARIANCE_SHARE * pca.explained_variance_[0])
-        weights = pca.components_ / np.sqrt(variances)[:, None]
-    else:
-        weights = np.eye(len(centre))[: dimensions or None] / np.sqrt(variance or 1)
-    return pd.DataFrame({"weights": [*weights], "offset": weights @ centre})
+# Whether each group reads the text about the whole market.
+TEXT_GROUPS = {"text": False, "market_text": True}
+MIN_SESSIONS = 60
+MAX_CELLS = 5e8
+# What is usual for a ticker is taken from this many sessions.
+USUAL_SESSIONS = 60
+# A readout is in volatilities. Real text foretells about this much of each target.
+READOUT_UNITS = {"direction": 0.04, "size": 0.1}
+READOUT_DEFINITIONS = {
+    "direction": "The next return that the readout expects from their mean vector",
+    "size": "The size of that return, read likewise",
+}
 
 
-def rows_about(text: pa.Table, is_market: bool) -> pa.Table:
-    return text.filter(pc.field("ticker").is_null() == is_market)
+def unready_groups(text: Ref, dates: pd.DatetimeIndex) -> dict[str, list[Note]]:
+    """The groups with too little text before validation, each with a note if it has any."""
+    unready = {}
+    for group, is_market in TEXT_GROUPS.items():
+        days = pc.unique(text.arrow(["date"], about(is_market))["date"]).to_numpy()
+        if (sessions := (days < _training_end(dates)).sum()) < MIN_SESSIONS:
+            waiting = note("text too short", group=group, sessions=sessions, needed=MIN_SESSIONS)
+            unready[group] = [waiting] if len(days) else []
+    return unready
 
 
-def text_features(panel: Grid, text: pa.Table, projection: pd.DataFrame, is_market: bool) -> Features:
-    """The text about each ticker, or about the whole market. A session without any is all zeros."""
-    text = rows_about(text, is_market)
-    weights = np.stack(projection["weights"].tolist())
-    projected = np.concatenate(
-        [
-            np.empty((0, len(weights))),
-            *(_vectors(batch) @ weights.T for batch in text.to_batches(BATCH_ROWS) if len(batch)),
-        ]
-    )
-    projected -= projection["offset"].to_numpy()
+def fit_projection(
+    text: Ref, market: Market, dates: pd.DatetimeIndex, is_usable: Array, groups: list[str], dimensions: int | str
+) -> pa.Table:
+    """The PROJECTION for the text groups among `groups`, fitted on the history's `dates`."""
+    subjects = [is_market for group, is_market in TEXT_GROUPS.items() if group in groups]
+    if subjects and dimensions != READOUT:
+        return fit_components(text, _training_end(dates), int(dimensions))
+    readouts = (fit_readout(text, market, is_usable, is_market) for is_market in subjects)
+    return pa.concat_tables([PROJECTION.empty_table(), *readouts])
 
-    # Text dated on a day that turned out to be no session waits for the next one.
-    days = panel.dates.searchsorted(text["date"].to_numpy())
-    columns = np.zeros(len(text), int) if is_market else panel.tickers.get_indexer(text["ticker"].to_pandas())
-    is_inside = (days < len(panel.dates)) & (columns >= 0)
-    shape = (len(panel.dates), 1) if is_market else panel.shape
-    cells = (days * shape[1] + columns)[is_inside]
-    counts = text["count"].to_numpy()
+
+def _training_end(dates: pd.DatetimeIndex) -> pd.Timestamp:
+    return dates[Split.of(len(dates), horizon=1).training_end]
+
+
+def text_features(panel: Grid, text: Ref | None, projection: pd.DataFrame, is_market: bool) -> Features:
+    """The text about each ticker, or about the whole market. A mean over no text is zero."""
+    shape, names = (len(panel.dates), 1) if is_market else panel.shape, projection["name"].unique().tolist()
+    if np.prod(shape, dtype=float) * len(names) > MAX_CELLS:
+        raise SettingsError(
+            "The text vectors won't fit in memory: choose fewer tickers, or set features.text_dimensions=readout."
+        )
+    rows, projected = _read(panel, text, projection, names, is_market)
+    days, tickers = cells_of(rows, panel, is_market)
+    cells, counts = days * shape[1] + tickers, rows["count"].to_numpy()
+    is_after_close = rows["is_after_close"].to_numpy() & (panel.dates[days] == rows["date"].to_numpy())
 
     def total(values: Array) -> Array:
-        return np.bincount(cells, values[is_inside], shape[0] * shape[1]).reshape(shape)
+        return np.bincount(cells, np.nan_to_num(values), shape[0] * shape[1]).reshape(shape)
 
-    totals = total(counts)
+    def mean(values: Array, weights: Array) -> Array:
+        return _ratio(total(values * weights), total(weights * ~np.isnan(values)))
 
-    def pooled(values: Array) -> Array:
-        means: Array = total(values * counts) / np.maximum(totals, 1)
-        return means
+    def usual(values: Array) -> Array:
+        return lag(trailing_sum(values.astype(float), USUAL_SESSIONS))
 
-    yield Feature("is_present", "Whether the session has any text", pooled(np.ones(len(text))))
-    yield Feature("count", "The log of one plus the number of texts", np.log1p(totals), scale=0.5)
-    yield Feature("sentiment", "Their mean sentiment", pooled(np.nan_to_num(text["sentiment"].to_numpy())), scale=2)
-    for number, component in enumerate(projected.T):
-        yield Feature(f"vector_{number}", "Each principal component of their mean vector", pooled(component))
+    novelty, sentiment = rows["novelty"].to_numpy(), rows["sentiment"].to_numpy()
+    usual_novelty = _ratio(usual(total(novelty * counts)), usual(total(~np.isnan(novelty) * counts)))
+    for prefix, weights in (("", counts * ~is_after_close), ("after_close_", counts * is_after_close)):
+        count = total(weights)
+        yield Feature(f"{prefix}count", "The log of one plus the number of texts", np.log1p(count), scale=0.5)
+        yield Feature(
+            f"{prefix}attention",
+            f"That, less the same for the mean number over the {USUAL_SESSIONS} sessions before",
+            np.log1p(count) - np.log1p(_ratio(usual(count), usual(np.ones((shape[0], 1))))),
+            scale=2,
+        )
+        yield Feature(
+            f"{prefix}novelty",
+            f"Their mean distance from the closest recent text, against that of the {USUAL_SESSIONS} sessions before",
+            _ratio(mean(novelty, weights), usual_novelty),
+            scale=2,
+            shift=-2,
+        )
+        yield Feature(f"{prefix}sentiment", "Their mean sentiment", mean(sentiment, weights), scale=2)
+        for name, values in zip(names, projected.T, strict=True):
+            if name in TARGETS:
+                # Text that foretells far more than real text does stays of about unit size too.
+                read = np.arcsinh(mean(values, weights) / READOUT_UNITS[name])
+                yield Feature(prefix + name, READOUT_DEFINITIONS[name], read)
+    for name, values in zip(names, projected.T, strict=True):
+        if name not in TARGETS:
+            definition = "With `features.text_dimensions`, each principal component of all the texts' mean vector"
+            yield Feature(name, definition, mean(values, counts))
 
 
-def _vectors(text: pa.Table | pa.RecordBatch) -> Array:
-    vectors: Array = np.asarray(pc.list_flatten(text["vector"])).reshape(len(text), -1)
-    return vectors
+def _read(
+    panel: Grid, text: Ref | None, projection: pd.DataFrame, names: list[str], is_market: bool
+) -> tuple[pa.Table, Array]:
+    """The panel's rows of DAILY_TEXT without their vectors, and those vectors' projections, a column for each name."""
+    wanted = about(is_market) & (pc.field("date") >= panel.dates[0]) & (pc.field("date") <= panel.dates[-1])
+    if not is_market:
+        wanted &= pc.field("ticker").isin(pa.array(panel.tickers, pa.string()))
+    # Components serve all text. Of the readouts, each takes over from the one before it.
+    own = projection[projection["is_market"].isna() | (projection["is_market"] == is_market)]
+    maps = [
+        (is_after_close, since, np.stack(rows["weights"].tolist()).T, rows["offset"].to_numpy())
+        for (is_after_close, since), rows in own.groupby(["is_after_close", "since"], dropna=False)
+    ]
+    tables, parts = [DAILY_TEXT.empty_table().drop_columns("vector")], [np.empty((0, len(names)), np.float32)]
+    for piece in text.pieces(wanted) if text else ():
+        vectors, part = vectors_of(piece), np.zeros((len(piece), len(names)), np.float32)
+        timing, dates = piece["is_after_close"].to_numpy(), piece["date"].to_numpy()
+        is_left = np.ones(len(piece), bool)
+        for is_after_close, since, weights, offsets in reversed(maps):
+            is_served = is_left & (pd.isna(since) or (timing == is_after_close) & (dates >= since))
+            part[is_served] = vectors[is_served] @ weights - offsets
+            is_left &= ~is_served
+        tables.append(piece.drop_columns("vector"))
+        parts.append(part)
+    return pa.concat_tables(tables), np.concatenate(parts)
+
+
+def _ratio(values: Array, bases: Array) -> Array:
+    ratios: Array = values / np.where(bases > 0, bases, np.nan)
+    return ratios

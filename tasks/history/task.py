@@ -1,5 +1,7 @@
 """Cuts the panel and the text at the cutoff. Nothing that is fitted sees anything else."""
 
+from collections.abc import Iterable, Iterator
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,7 @@ MAX_YEARS = 7
 MIN_SESSIONS = 120
 # The next session, and the one after it, which tells whether the next ends a month.
 SESSIONS_AHEAD = 2
+TEXT_PIECE_ROWS = 4096
 
 
 @stage("history")
@@ -44,5 +47,16 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
         "warm_up": rows.filter(pc.field("date") < first),
         # No more than the features read, so that a calendar that has grown by a year leaves the fit cached.
         "calendar": calendar.slice(0, len(calendar.filter(pc.field("date") <= cutoff)) + SESSIONS_AHEAD),
-        "text": text.arrow(filters=span & is_about_members) if text else DAILY_TEXT.empty_table(),
+        "text": _in_even_pieces(text.pieces(span & is_about_members) if text else ()),
     }
+
+
+def _in_even_pieces(text: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """So that the file's bytes, and with them the fit, don't depend on the text that was left out."""
+    held = DAILY_TEXT.empty_table()
+    for piece in text:
+        held = pa.concat_tables([held, piece])
+        while len(held) > TEXT_PIECE_ROWS:
+            yield held[:TEXT_PIECE_ROWS]
+            held = held[TEXT_PIECE_ROWS:]
+    yield held

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from storage.notes import read_notes
 from storage.tables import Ref, Refs
-from tasks.messages import VerdictText, in_words, skip_reasons
+from tasks.messages import VerdictText, in_words, skip_reasons, text_coverage
 from tasks.report.clusters import describe_clusters
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
@@ -83,6 +83,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "curves": describe_curves(curves),
         "groups": records(tables["groups"].read()),
         "ablation": records(tables["ablation"].read()) if "ablation" in tables else [],
+        "text_coverage": text_coverage(notes),
     }
     return {
         "data": data,

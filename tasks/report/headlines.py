@@ -11,14 +11,14 @@ SEARCH = pd.DateOffset(months=4)
 PER_TICKER = 5
 MAX_CHARACTERS = 200
 MAX_BYTES = 4_000_000
-BYTES_AROUND_TEXT = 28
+BYTES_AROUND_TEXT = 34
 # These are written as \u003c and the like.
 ESCAPED, BYTES_TO_ESCAPE = r"""[<>&'"\\\x00-\x1f]""", 5
 MARKET = -1
 
 
 def describe_headlines(headlines: Ref | None, tickers: pd.Index, as_of: pd.Timestamp) -> Json | None:
-    """Lists of [session, text, sentiment], newest first, under the ticker's position or "market"."""
+    """Lists of [session, text, sentiment, is_after_close], newest first, under the ticker's position or "market"."""
     if headlines is None:
         return None
     table = headlines.arrow(filters=[("date", ">", as_of - SEARCH), ("date", "<=", as_of)])
@@ -35,7 +35,8 @@ def describe_headlines(headlines: Ref | None, tickers: pd.Index, as_of: pd.Times
     count = int(((sizes + BYTES_AROUND_TEXT).cumsum() <= MAX_BYTES).sum())
 
     described: Json = {}
-    items = zip(iso_days(rows["date"]), texts.to_pylist(), numbers(chosen["sentiment"].to_numpy(), 2), strict=True)
+    sentiment, is_after_close = numbers(chosen["sentiment"].to_numpy(), 2), chosen["is_after_close"].to_pylist()
+    items = zip(iso_days(rows["date"]), texts.to_pylist(), sentiment, is_after_close, strict=True)
     for owner, item in zip(rows["owner"].head(count), items, strict=False):
         described.setdefault("market" if owner == MARKET else str(owner), []).append(item)
     return described

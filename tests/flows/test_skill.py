@@ -42,7 +42,7 @@ def test_random_walks_show_no_skill_and_the_right_coverage(tmp_path):
         desk = Desk(tmp_path / str(seed)).put(bars, news)
         markets.append((desk.backtest(START, desk.news, *TRAINING, fit_once=True), bars))
     assert abs(sum(rank_ic(outcomes(*market))[1] for market in markets)) < 2.5 * np.sqrt(len(markets))
-    assert not any(has_skill(run) for run, _ in markets)
+    assert not any(has_skill(run) or run.results.forecasts.fit.uses_text() for run, _ in markets)
     for horizon, tolerance in ((1, 0.015), (5, 0.025)):
         rows = pd.concat(outcomes(*market, horizon) for market in markets)
         assert rows["realized"].between(rows["q10"], rows["q90"]).mean() == pytest.approx(0.8, abs=tolerance)

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from flows.config import Config
-from flows.config.layers import as_overrides, load_pipeline
+from flows.config.layers import as_overrides, compose, load_pipeline
 from flows.config.template import init_pipeline
 from storage.errors import SettingsError
 
@@ -123,6 +123,23 @@ def test_init_shows_the_presets_values_and_never_overwrites(tmp_path):
     assert load_pipeline("tokyo", tmp_path).config == preset
     with pytest.raises(SettingsError, match="already exists"):
         init_pipeline("tokyo", tmp_path, "us")
+
+
+@pytest.mark.parametrize("market", ["us", "kr", "jp"])
+def test_the_deadline_for_text_is_the_presets_scheduled_time_whatever_the_schedule_becomes(market):
+    minute, hour, *_ = compose(market, {}, {}).schedule.cron.split()
+    assert compose(market, {"schedule": {"cron": "0 23 * * *"}}, {}).text.deadline == f"{hour}:{minute:0>2}"
+
+
+@pytest.mark.parametrize("written", ['"9:00"', '"09:00"', "09:00:00"])
+def test_a_deadline_may_be_written_in_any_usual_way(written):
+    assert compose("us", tomllib.loads(f"text.deadline = {written}"), {}).text.deadline == "09:00"
+
+
+@pytest.mark.parametrize("line", ["text.deadline=24:00", "text.deadline=5pm", "features.text_dimensions=-1"])
+def test_a_bad_text_setting_says_what_to_write(tmp_path, line):
+    with pytest.raises(SettingsError, match=f"^{line.partition('=')[0]} can't be .*: write "):
+        load_pipeline("us", tmp_path, overrides=[line])
 
 
 def test_the_settings_hash_follows_the_forecasts_and_not_the_schedule():

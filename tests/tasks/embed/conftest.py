@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from storage.schemas.text import NEWS
+from tasks.embed.deadline import Deadline
 from tasks.embed.settings import TextSettings
 from tasks.embed.spec import describe_encoder
 from tasks.embed.task import embed_news
@@ -13,6 +14,7 @@ from tests.tasks.embed.tiny_bert import save_tiny_bert
 
 WORDS = [f"w{number}" for number in range(50)]
 CUTOFF = pd.Timestamp("2024-03-28")
+DEADLINE = Deadline("17:30")
 
 
 def random_texts(count, seed=0, longest=12):
@@ -53,7 +55,10 @@ def embed(cache, as_ref, sessions_of, vectors, tiny):
 
     def run(frame, model=tiny, vectors=vectors, cutoff=CUTOFF, **settings):
         encoder = describe_encoder(TextSettings(model=str(model), **settings), cutoff)
-        return cache.put("embed", None, embed_news.compute(as_ref(frame, NEWS), sessions_of(), encoder, vectors))[0]
+        outputs = embed_news.compute(
+            as_ref(frame, NEWS), sessions_of(), Deadline(encoder.settings.deadline), encoder, vectors
+        )
+        return cache.put("embed", None, outputs)[0]
 
     return run
 

@@ -13,7 +13,7 @@ from tasks.embed.spec import describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.progress import watched_by
 from tests.notes import worded
-from tests.tasks.embed.conftest import CUTOFF, WORDS, news_frame, random_texts, up_to
+from tests.tasks.embed.conftest import CUTOFF, DEADLINE, WORDS, news_frame, random_texts, up_to
 from tests.tasks.embed.test_pretrained import plain
 from tests.tasks.embed.tiny_bert import save_tiny_bert
 
@@ -28,7 +28,7 @@ def digests(refs):
 def recall(cache, as_ref, sessions_of, vectors):
     def run(frame, model, **settings):
         settings = TextSettings(model=str(model), **settings)
-        return recall_text.execute(cache, as_ref(frame, NEWS), sessions_of(), settings, CUTOFF, vectors)[0]
+        return recall_text.execute(cache, as_ref(frame, NEWS), sessions_of(), DEADLINE, settings, CUTOFF, vectors)[0]
 
     return run
 
@@ -58,10 +58,26 @@ def test_each_ticker_s_session_gets_the_mean_of_its_headlines(embed, tiny, monke
     assert refs["notes"].rows == 0
 
 
+@pytest.mark.parametrize("piece_rows", [7, 4096])
+def test_novelty_is_the_distance_from_the_closest_of_the_ticker_s_last_ten_texts(embed, tiny, monkeypatch, piece_rows):
+    monkeypatch.setattr(outputs, "VECTOR_ROWS", piece_rows)
+    texts = random_texts(57)
+    frame = news_frame(texts + texts[48:51]).assign(
+        published_at=pd.date_range("2023-02-01 15:00Z", periods=60, freq="7D")
+    )
+    vectors = plain(tiny, frame["text"].tolist(), True)[0]["mean"]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    # The three subjects take turns.
+    expected = [1 - (vectors[row - 3 :: -3][:10] @ vectors[row]).max() for row in range(3, 60)]
+    novelty = embed(frame, precision="fp32", pooling="mean")["daily"].read()["novelty"]
+    assert novelty[:3].isna().all() and novelty[-3:].max() < 1e-6 < novelty[3:-3].min()
+    np.testing.assert_allclose(novelty[3:], expected, atol=1e-3)
+
+
 def test_a_second_run_is_cached(cache, as_ref, sessions_of, vectors, tiny):
     def run():
         encoder = describe_encoder(TextSettings(model=str(tiny)), CUTOFF)
-        return embed_news.execute(cache, as_ref(news_frame(["w1"]), NEWS), sessions_of(), encoder, vectors)[1]
+        return embed_news.execute(cache, as_ref(news_frame(["w1"]), NEWS), sessions_of(), DEADLINE, encoder, vectors)[1]
 
     assert [run(), run()] == [True, False]
 
@@ -70,7 +86,7 @@ def test_each_distinct_text_is_embedded_once_ever(embed, work):
     texts = random_texts(50)
     embed(news_frame(texts[:40] * 3))
     assert work[EMBEDDED] == 40
-    embed(news_frame(texts), device="cpu")
+    embed(news_frame(texts), device="cpu", deadline="close")
     assert work[EMBEDDED] == 50
     embed(news_frame(texts), pooling="mean")
     assert work[EMBEDDED] == 100
@@ -103,11 +119,11 @@ def test_a_damaged_file_is_rebuilt(embed, vectors, tiny, model, pattern):
 
 
 @pytest.mark.parametrize("model", [None, "cbow", "char-rnn"])
-def test_text_after_a_day_changes_no_bit_up_to_that_day(embed, tiny, tmp_path, model):
+def test_text_after_a_day_s_deadline_changes_no_bit_up_to_that_day(embed, tiny, tmp_path, model):
     day = pd.Timestamp("2024-04-10")
     frame = news_frame(random_texts(300))
-    early = frame[frame["published_at"] < "2024-04-10 20:00Z"]
-    garbage = news_frame(random_texts(200, 1, 40), "2024-04-10 20:00").assign(ticker="0")
+    early = frame[frame["published_at"] < "2024-04-10 21:30Z"]
+    garbage = news_frame(random_texts(200, 1, 40), "2024-04-10 21:30").assign(ticker="0")
     late_find = news_frame(["w1 w1 w1"]).assign(first_seen=pd.Timestamp("2024-04-12", tz="UTC"))
     runs = [
         embed(news, model or tiny, tmp_path / str(number))

@@ -6,8 +6,6 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from storage.schemas.text import DAILY_TEXT
-from storage.tables import conform
 from tasks.arrays import trailing
 from tasks.arrays.grid import Grid
 from tasks.features.market import Market
@@ -16,7 +14,6 @@ from tasks.features.prices import season_features
 from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
 from tasks.features.task import build_recent_features
-from tasks.features.text import fit_projection, text_features
 from tests.notes import worded
 from tests.tasks.panels import WEEKDAYS, features_of, members_of, panel_of, random_returns
 
@@ -117,23 +114,3 @@ def test_a_group_that_adds_nothing_is_switched_off_and_named(cache):
     refs = features_of(cache, random_returns(600, 30))
     assert "The cluster features are switched off" in worded(refs["notes"])["message"].str.cat()
     assert not [name for name in refs["features"].arrow().column_names if ".cluster." in name]
-
-
-def test_text_of_a_day_without_trading_waits_for_the_next_session():
-    returns = random_returns(5, 2).drop(pd.Timestamp("2022-01-05"))
-    rows = {
-        "date": pd.to_datetime(["2022-01-05", "2022-01-06", "2022-01-06"]),
-        "ticker": ["T01", "T01", None],
-        "count": [1, 3, 7],
-        "sentiment": [1.0, 0.0, -1.0],
-        "vector": [[1.0, 0.0], [0.0, 1.0], [2.0, 2.0]],
-    }
-    text, grid = conform(pd.DataFrame(rows), DAILY_TEXT), Grid.of(pa.Table.from_pandas(panel_of(returns)))
-
-    def values(is_market):
-        return {each.name: each.values for each in text_features(grid, text, fit_projection(text, 0), is_market)}
-
-    features = values(is_market=False)
-    assert features["is_present"].tolist() == [[0, 0], [0, 0], [0, 1], [0, 0]]
-    assert features["sentiment"][2, 1] == pytest.approx(0.25)
-    assert values(is_market=True)["sentiment"][2].tolist() == [-1]

@@ -43,7 +43,8 @@ class Finished:
         """Each row is (session, ticker, text, sentiment)."""
         frame = pd.DataFrame(rows, columns=["date", "ticker", "text", "sentiment"])
         days = pd.to_datetime(frame["date"])
-        headlines = self.save(frame.assign(date=days, published_at=days.dt.tz_localize("UTC")), HEADLINES)
+        frame = frame.assign(date=days, published_at=days.dt.tz_localize("UTC"), is_after_close=days == AS_OF)
+        headlines = self.save(frame, HEADLINES)
         self.forecasts = replace(self.forecasts, text=Text(None, headlines))
         return self
 

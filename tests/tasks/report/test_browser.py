@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from storage.notes import warning
+from storage.notes import note, warning
 from storage.schemas.evaluation import ABLATION, MISSED
 from storage.schemas.forecasts import FORECASTS
 from tests.tasks.report.runs import AS_OF, finish, market_returns
@@ -88,6 +88,7 @@ def test_a_ticker_opens_its_prices_fan_record_headlines_and_distances(visit, usu
         "반도체 수출 증가",
         "Markets drift",
     ]
+    assert page.locator(".headlines li small").all_inner_texts() == ["after the close"] * 2
     assert page.locator(".sentiment").all_inner_texts() == ["▼ −0.75", "▲ +0.90", "● 0.00"]
     assert " ".join(page.locator("#distances .bars").inner_text().split()) == "Cluster 0 3.0 Cluster 1 its cluster 50.0"
 
@@ -136,12 +137,15 @@ def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_foreca
     ablation = pd.DataFrame([row | {"with_group": 0.05, "without_group": 0.02, "gain": 0.03, "t": 4.2}])
     finished.run = replace(finished.run, kind="backtest")
     finished.run.results.ablation = finished.save(ablation, ABLATION)
+    counts = {"tickers": 105, "covered_tickers": 3, "sessions": 80, "covered_sessions": 70, "market_sessions": 0}
+    finished.run.own_notes.append(note("text coverage", share=0.02, **counts))
     finished.forecasts = replace(finished.forecasts, rows=finished.save(pd.DataFrame(), FORECASTS))
     page = visit(finished.report())
     expect(page.locator("h1")).to_have_text("Backtest to Friday 8 March 2024")
     expect(page.locator("#freshness")).to_have_count(0)
     expect(page.locator("#evidence .plot").first).to_be_in_viewport()
     expect(page.get_by_role("row", name="text Rank IC 0.05 0.02 +4.2 adds")).to_be_visible()
+    expect(page.locator("#evidence")).to_contain_text("text covers 3 of 105 tickers and 70 of 80 sessions")
     expect(page.locator("#ticker")).to_have_text("No ticker could be forecast on this session.")
 
 

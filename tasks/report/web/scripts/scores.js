@@ -54,7 +54,7 @@ function ablationScores() {
   ];
   const [title, caption] = [
     "What each feature group adds",
-    "The same backtest without it. A positive t means that it helps.",
+    `The same backtest without it. A positive t means that it helps. ${data.text_coverage}`,
   ];
   return rows.length > 0 && card(title, caption, table(title, columns, rows));
 }

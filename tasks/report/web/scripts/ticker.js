@@ -105,12 +105,12 @@ function sentimentCell(sentiment) {
 }
 
 function headlineList(title, items) {
-  const line = ([day, text, sentiment]) =>
+  const line = ([day, text, sentiment, isAfterClose]) =>
     html(
       "li",
       {},
-      html("time", { datetime: day, title: "The first session to close after it" }, dayAndMonth(day)),
-      html("bdi", { lang: data.language }, text),
+      html("time", { datetime: day, title: "The first session whose forecast could read it" }, dayAndMonth(day)),
+      html("span", {}, html("bdi", { lang: data.language }, text), isAfterClose && html("small", {}, " after the close")),
       sentimentCell(sentiment),
     );
   const list = items ? html("ul", {}, items.map(line)) : null;
