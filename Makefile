@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/afterbell demo
 
+# Two workers fill two cores, so a library's idle threads should sleep and not spin.
 test: install
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadscope
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,20 @@ from tasks import keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+# Their fixtures start real processes. They go first, so that no worker is left with one of them at the end.
+LONGEST = ("tests/flows/service/", "tests/test_manual.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `--dist loadgroup`, a file's tests share a worker and its fixtures, as do all that need a server."""
+    for item in items:
+        group = next((path for path in LONGEST if item.nodeid.startswith(path)), item.nodeid.partition("::")[0])
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
+    # Or every full collection would walk all that torch, transformers and Prefect have imported.
+    gc.freeze()
 
 
 @pytest.fixture

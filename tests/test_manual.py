@@ -12,6 +12,7 @@ import pytest
 
 from flows.config.template import settings_page
 from tests.flows.desk import Desk, small_market
+from tests.flows.service.harness import set_up
 from tests.tasks.report.runs import data_of
 
 ROOT = Path(__file__).parent.parent
@@ -68,6 +69,8 @@ def test_a_first_nights_report_has_the_backtests_earlier_forecasts(demo, shell):
 def test_the_readmes_first_run_works_on_a_users_files(shell):
     files = Desk(shell.folder / "files").put(*small_market()).folder
     shutil.copytree(files / "prices", shell.folder / "prices")
+    # The demo trains at full length.
+    set_up(shell.folder / "home", "us", "[train]\nmodels = ['mlp']\nsteps = 40\n")
     [script] = [block for block in blocks("README.md", "sh") if "afterbell check" in block]
     done = shell(script.replace(". .venv/bin/activate", ""))
     assert (done.returncode, done.stderr) == (0, "")

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import xxhash
@@ -42,8 +43,19 @@ class Assets:
 
 
 def render_page(content: Json, assets: Assets) -> str:
+    policy = (
+        f"default-src 'none'; script-src {_hash_source(assets.script)}; style-src {_hash_source(assets.style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    page = _environment(tuple(assets.templates.items())).get_template("page.html")
+    return page.render(content, assets=assets, policy=policy)
+
+
+@lru_cache(maxsize=1)
+def _environment(templates: tuple[tuple[str, str], ...]) -> Environment:
+    """Kept, since compiling the templates takes as long as the rest of a small report."""
     environment = Environment(
-        loader=DictLoader(assets.templates),
+        loader=DictLoader(dict(templates)),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -51,11 +63,7 @@ def render_page(content: Json, assets: Assets) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "allow_nan": False, "separators": (",", ":")}
     environment.filters |= {"long_day": lambda day: f"{day:%A} {day.day} {day:%B %Y}", "grouped": "{:,}".format}
-    policy = (
-        f"default-src 'none'; script-src {_hash_source(assets.script)}; style-src {_hash_source(assets.style)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
-    )
-    return environment.get_template("page.html").render(content, assets=assets, policy=policy)
+    return environment
 
 
 def _hash_source(text: str) -> str:

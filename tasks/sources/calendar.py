@@ -1,6 +1,8 @@
 """The exchange's sessions as a table, since some calendars take seconds to build, and the questions asked of it."""
 
 from datetime import date, datetime
+from functools import cache
+from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -22,20 +24,26 @@ KOREAN_ELECTIONS = [date(2028, 4, 12)]
 @stage("calendar", libraries=("exchange_calendars",))
 def list_sessions(calendar: str, extra_closures: list[date], last_year: int) -> Outputs:
     """The exchange's sessions, with their opening and closing times."""
+    exchange = _exchange(calendar, last_year)
+    closures = list(extra_closures)
+    if exchange.name == "XKRX":
+        closures += [*CONSTITUTION_DAY.dates(exchange.first_session, exchange.last_session).date, *KOREAN_ELECTIONS]
+    schedule = exchange.schedule.drop(index=pd.to_datetime(closures), errors="ignore")
+    sessions = conform(schedule.rename_axis("date").reset_index(), SESSIONS)
+    return {"sessions": sessions.replace_schema_metadata({"timezone": str(exchange.tz)})}
+
+
+@cache
+def _exchange(calendar: str, last_year: int) -> Any:
+    """The library's calendar over all the years that it covers, built once for a process's runs and homes."""
     import exchange_calendars as calendars
 
     if calendar not in calendars.get_calendar_names():
         raise SettingsError(f"calendar: {calendar!r} is not a known exchange. Use a code such as XNYS, XKRX or XTKS.")
+    # Only the class knows its bounds, and the library gives it out only as an instance.
     kind = type(calendars.get_calendar(calendar, start="2023-01-01", end="2023-02-01"))
     last_day = pd.Timestamp(last_year, 12, 31)
-    start, end = max(kind.bound_min() or FIRST_DAY, FIRST_DAY), min(kind.bound_max() or last_day, last_day)
-    exchange = kind(start=start, end=end)
-    closures = list(extra_closures)
-    if exchange.name == "XKRX":
-        closures += [*CONSTITUTION_DAY.dates(start, end).date, *KOREAN_ELECTIONS]
-    schedule = exchange.schedule.drop(index=pd.to_datetime(closures), errors="ignore")
-    sessions = conform(schedule.rename_axis("date").reset_index(), SESSIONS)
-    return {"sessions": sessions.replace_schema_metadata({"timezone": str(exchange.tz)})}
+    return kind(start=max(kind.bound_min() or FIRST_DAY, FIRST_DAY), end=min(kind.bound_max() or last_day, last_day))
 
 
 def exchange_timezone(sessions: Ref) -> str:

@@ -25,7 +25,14 @@ def sessions(start="2022-06-01", end="2024-03-28"):
     return exchange_calendars.get_calendar("XNYS", start, end).sessions
 
 
+@cache
+def _usual_market():
+    return Simulation(tickers_per_cluster=3).make(sessions())
+
+
 def small_market(days=None, **changes):
+    if days is None and not changes:
+        return tuple(frame.copy() for frame in _usual_market())
     return Simulation(**{"tickers_per_cluster": 3} | changes).make(sessions() if days is None else days)
 
 

@@ -10,7 +10,8 @@ from tests.standin.market import random_bars
 from tests.standin.server import StandIn
 
 SOURCE = "[source]\nrequests_per_second = 1000\nyears = 2\nretries = 0\nbackoff_seconds = 0\ntimeout_seconds = 120\n"
-LIVE = f"{QUICK}{SOURCE}[feeds]\nyahoo = false\nurls = []\n"
+# With no network, a run doesn't wait for torch to load.
+LIVE = f"{QUICK.replace('mlp', 'ar')}{SOURCE}[feeds]\nyahoo = false\nurls = []\n"
 
 
 @pytest.fixture(scope="package")
@@ -24,7 +25,7 @@ def world(tmp_path_factory):
             standin.add(ticker, random_bars(days, seed))
         standin.fail("STUCK", "hang")
         notify = f'[notify]\nwebhook = "{url}"\n'
-        set_up_simulated(home, "sim")
+        set_up_simulated(home, "sim", "seed = 1")
         set_up(home, "us", f'tickers = ["AAA", "BBB", "CCC", "DDD", "EEE"]\n{LIVE}')
         set_up(home, "stuck", f'tickers = ["STUCK"]\n{LIVE}{notify}')
         (set_up(home, "broken", f'prices = "empty.csv"\n{QUICK}{notify}') / "empty.csv").write_text("hello\n")

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from flows.config import Config
+from flows.config.layers import load_pipeline
 from tests.flows.service.harness import (
     RARELY,
     are_gone,
@@ -124,14 +125,17 @@ def test_a_notification_block_is_told_of_a_mistake_in_the_settings_file(world, u
 
 def test_an_untouched_form_changes_nothing_a_changed_one_is_a_trial_and_a_mistake_is_one_line(world, up):
     untouched = up.submit("sim", config=Config().model_dump(mode="json"), overrides=[], as_of="")
-    changed = up.submit("sim", as_of="2025-06-27", overrides="description=Mine", output="mine.csv")
-    mistaken = up.submit("sim", overrides=["train.stepz=4"])
+    # The pipeline's own seed is 1, and 0 is the built-in default.
+    changed = up.submit("sim", as_of="2025-06-27", config={"seed": 0}, overrides="description=Mine", output="mine.csv")
+    mistaken = up.submit("on-demand", name="sim", start="2025-06-02", overrides=["train.stepz=4"])
 
     assert up.ended(untouched)["state_type"] == "COMPLETED"
     eventually(lambda: up.tasks(untouched).get("train mlp", {}).get("state_name") == "Cached")
     assert "sim-top-forecasts" in up.artifacts(untouched)
     assert up.ended(changed)["state_type"] == "COMPLETED"
     assert "sim-trial-top-forecasts" in up.artifacts(changed)
+    seeded = load_pipeline("sim", world.home, overrides="seed=0").config.settings_hash()
+    assert [path.name for path in world.home.glob("sim/trials/*")] == [f"2025-06-27_{seeded[:8]}"]
     assert set(pd.read_csv(world.home / "sim" / "mine.csv")["as_of"]) == {"2025-06-27"}
     assert len(list((world.home / "sim" / "forecasts").glob("*.parquet"))) == 1
     assert up.ended(mistaken)["state"]["message"] == "train.stepz is not a setting: did you mean train.steps?"
