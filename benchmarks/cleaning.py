@@ -15,10 +15,9 @@ from storage.cache import StageCache
 from storage.schemas.market import STEADY_BARS
 from storage.tables import conform
 from tasks.panel.bars import PRICES, Bars
-from tasks.panel.clean import clean_bars
 from tasks.panel.moves import JUMP
 from tasks.panel.quality import Findings
-from tasks.panel.task import build_panel
+from tasks.panel.task import build_panel, clean_bars
 from tasks.sources.calendar import list_sessions
 from tasks.sources.files.listing import scan_files
 from tasks.sources.files.settings import ColumnSettings, FileSettings

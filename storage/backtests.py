@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import xxhash
 
-from storage.filenames import revision_of
-from storage.versioned import read_versioned, write_versioned
+from storage.versioned import read_versioned, revision_of, write_versioned
 
 # Format 1 kept only the days, bins and recent forecasts, under a hash of the settings that no method has.
 FORMAT = 2
@@ -43,12 +42,12 @@ class StoredBacktest:
 
 @dataclass(frozen=True)
 class BacktestStore:
-    """`folder` is the pipeline's."""
+    """The backtests in a pipeline's folder."""
 
     folder: Path
 
     def backtests(self) -> list[StoredBacktest]:
-        """In the order in which they were run."""
+        """All of them, in the order in which they were run."""
         paths = sorted(self.folder.glob("backtests/*/*.parquet"), key=lambda path: (path.stat().st_mtime_ns, path))
         names = ((path, FILE_NAME.fullmatch(path.name)) for path in paths)
         return [StoredBacktest(path, pd.Timestamp(name[1]), pd.Timestamp(name[2])) for path, name in names if name]

@@ -52,7 +52,7 @@ class Publication:
 
 @dataclass(frozen=True)
 class ForecastStore:
-    """`folder` is the pipeline's."""
+    """The publications in a pipeline's folder."""
 
     folder: Path
 
@@ -66,11 +66,11 @@ class ForecastStore:
 
     @property
     def digest(self) -> str:
-        """Changes with every publication, so a stage that takes the store can be cached."""
+        """A mark that changes with every publication, so a stage that takes the store can be cached."""
         return xxhash.xxh3_128_hexdigest(repr([found.digest for found in self.publications()]).encode())
 
     def publications(self) -> list[Publication]:
-        """Oldest first: by night, then by revision."""
+        """All of them, oldest first: by night, then by revision."""
         names = ((FILE_NAME.fullmatch(path.name), path) for path in self.root.glob("*.parquet"))
         return sorted(
             Publication(pd.Timestamp(name[1]), int(name[2]), pd.Timestamp(name[3]), path)

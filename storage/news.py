@@ -13,10 +13,9 @@ import xxhash
 from filelock import FileLock
 
 from storage.errors import StoreError
-from storage.filenames import revision_of
 from storage.schemas.stores import STORED_NEWS, VISITS
 from storage.tables import conform
-from storage.versioned import read_versioned, write_versioned
+from storage.versioned import read_versioned, revision_of, write_versioned
 
 FORMAT = 1
 # Feeds re-date a story when they touch it up, but a weekly column's title is news again.
@@ -37,7 +36,7 @@ class NewsStore:
         return cls(pipeline_folder / "news")
 
     def files(self) -> list[str]:
-        """Oldest first."""
+        """The names of the story files, oldest first."""
         return sorted(path.name for path in self.folder.glob("stories/*.parquet"))
 
     def describe(self) -> list[dict[str, str]]:

@@ -23,7 +23,7 @@ class Note:
     known_on: datetime | None = None
 
     def subject(self) -> str:
-        """What it is about. A backtest's fits each say the same of one subject, but for their numbers."""
+        """The key by which repeats are dropped: a backtest's fits each make the same note, but for its numbers."""
         names = {name: value for name, value in self.figures.items() if isinstance(value, str | list)}
         return f"{self.kind} {self.figures if self.is_warning else names}"
 

@@ -27,7 +27,7 @@ class OutcomeStore:
         return self.folder / "corrections.parquet"
 
     def locked(self) -> FileLock:
-        """Hold this from reading to writing back."""
+        """The store's lock, to be held from reading to writing back."""
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / ".lock")
 

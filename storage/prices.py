@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,19 +11,30 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import xxhash
 from filelock import FileLock
 
 from storage.atomic import PARTIAL_SUFFIX
 from storage.errors import StoreError
-from storage.filenames import revision_of, safe_name
 from storage.schemas.market import BAR_VALUES
 from storage.schemas.stores import CORRECTIONS, STEADY_VALUES, STORED_BARS, UNAVAILABLE
 from storage.tables import conform
-from storage.versioned import read_versioned, write_versioned
+from storage.versioned import read_versioned, revision_of, write_versioned
 
 FORMAT = 1
 STATE_KEY = b"afterbell.series"
 UNAVAILABLE_FILE = "unavailable.parquet"
+MAX_NAME_LENGTH = 120
+# Lower case is escaped since some file systems ignore case. So are a dot at either end and Windows' device names.
+UNSAFE = re.compile(r"[^A-Z0-9.-]|^[.-]|\.\Z|^(?=(?:CON|PRN|AUX|NUL|COM\d|LPT\d)(?:\.|\Z)).")
+
+
+def safe_name(text: str) -> str:
+    """A name that is valid and distinct on every file system: `BRK.B` stays, and `^GSPC` becomes `%5EGSPC`."""
+    name = UNSAFE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
+    if 0 < len(name) <= MAX_NAME_LENGTH:
+        return name
+    return f"{name[:MAX_NAME_LENGTH]}~{xxhash.xxh3_64_hexdigest(text.encode())}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ class PriceHistory:
 
     @property
     def is_halted(self) -> bool:
-        """An index may have no volume either, and a fund no range, but their closes move."""
+        """Whether the last bar has no volume, range or move. An index or a fund may lack only the first two."""
         last, closes = self.quoted.iloc[-1], self.quoted["close"].tail(2)
         is_carried = math.isclose(closes.min(), closes.max(), rel_tol=1e-6) or last["high"] == 0
         return bool(last["volume"] == 0 and not last["high"] > last["low"] and is_carried)
@@ -57,10 +69,7 @@ class PriceStore:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold this to read a file, since Windows can't replace an open one, and until it is written back.
-
-        The system releases it when its holder dies.
-        """
+        """The store's lock. Hold it to read a file, since Windows can't replace an open one, and to write it back."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock").acquire(poll_interval=0.005):
             yield
@@ -112,7 +121,7 @@ class PriceStore:
         return {**row, **days, "is_halted": state["is_halted"]}
 
     def steady_bars(self, ticker: str) -> pa.Table:
-        """In the schema STEADY_BARS."""
+        """The ticker's bars on the basis on which they were first stored, as STEADY_BARS."""
         columns = ["date", "ticker", *STEADY_VALUES, "close"]
         table = read_versioned(self.path(ticker), FORMAT, columns).select(columns).replace_schema_metadata()
         return table.rename_columns(["date", "ticker", *BAR_VALUES, "quoted_close"])
@@ -122,12 +131,12 @@ class PriceStore:
         return read_versioned(path, FORMAT).replace_schema_metadata() if path.exists() else CORRECTIONS.empty_table()
 
     def log_corrections(self, ticker: str, replaced: pd.DataFrame, found_on: pd.Timestamp) -> None:
-        """Call this before `write`: a crash between the two then repeats an entry, and loses none."""
+        """Adds to the log. Call it before `write`: a crash between the two then repeats an entry, and loses none."""
         rows = conform(replaced.assign(date=replaced.index, ticker=ticker, found_on=found_on), CORRECTIONS)
         write_versioned(self._corrections_path(ticker), pa.concat_tables([self.corrections(ticker), rows]), FORMAT)
 
     def unavailable(self) -> pd.DataFrame:
-        """In the schema UNAVAILABLE."""
+        """The tickers of which the provider had nothing, as UNAVAILABLE."""
         try:
             table = read_versioned(self.folder / UNAVAILABLE_FILE, FORMAT)
         except StoreError:

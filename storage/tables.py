@@ -51,7 +51,7 @@ def conform(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:
 
 
 def release_memory() -> None:
-    """Arrow and malloc each keep what was freed, so one stage's leavings would add to the next one's peak."""
+    """Returns freed memory to the system. Arrow and malloc each keep it, which would add to the next stage's peak."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()
 

@@ -67,7 +67,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class VectorStore:
-    """Safe for any number of readers and writers, in any number of processes."""
+    """One encoder's folder, which is safe for any number of readers and writers, in any number of processes."""
 
     folder: Path
 

@@ -11,6 +11,12 @@ from storage.errors import StoreError
 VERSION_KEY = b"afterbell.format"
 
 
+def revision_of(path: Path) -> str:
+    """A mark that changes whenever the file is replaced or edited, and costs no read."""
+    stat = path.stat()
+    return f"{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ino}"
+
+
 def write_versioned(path: Path, table: pa.Table, version: int) -> None:
     metadata = {**(table.schema.metadata or {}), VERSION_KEY: str(version).encode()}
     with replacing(path) as partial:

@@ -10,7 +10,7 @@ THREAD_NAME = "afterbell background call"
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """On a daemon thread, since an executor's would hold up the process's exit."""
+    """Starts `work` on a daemon thread, since an executor's would hold up the process's exit."""
     future: Future[Result] = Future()
 
     def run() -> None:

@@ -28,13 +28,13 @@ CommaList = Annotated[list[Item], BeforeValidator(_split_commas)]
 
 
 def _without_defaults(schema: dict[str, Any]) -> None:
-    """Prefect's form would show each built-in default in place of the pipeline's value, and submit it."""
+    """Drops the built-in defaults, which Prefect's form would show and submit in place of the pipeline's values."""
     for field in schema.get("properties", {}).values():
         field.pop("default", None)
 
 
 class Settings(BaseModel):
-    """A field's docstring is its help in the settings file, the manual and the Prefect UI."""
+    """A group of settings. A field's docstring is its help in the settings file, the manual and the Prefect UI."""
 
     model_config = ConfigDict(
         extra="forbid",

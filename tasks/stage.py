@@ -23,7 +23,7 @@ _limits = ExitStack()
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """BLAS rounds by its thread count, and training magnifies that. The last stage to end restores the caller's."""
+    """Keeps BLAS to one thread until the last stage ends: it rounds by their number, which training magnifies."""
     with _lock:
         _running.append(_limits.enter_context(threadpool_limits(1, "blas")))
     try:

@@ -81,7 +81,7 @@ def _lines(overrides: Lines) -> list[str]:
 
 
 def _given_in(form: Config | Layer | None) -> Layer:
-    """Prefect records a run's `config` with every field filled in, and passes that to a retry or a copy of the run."""
+    """The fields that a `config` sets. Prefect fills in all the others when it retries or copies a run."""
     config = form if isinstance(form, Config) else validate(form or {})
     given = config.model_dump(mode="json", exclude_unset=True)
     if given == config.model_dump(mode="json"):
@@ -105,7 +105,7 @@ def read_toml(path: Path) -> Layer:
 
 
 def read_settings_file(path: Path) -> Layer:
-    """Paths in the file are relative to its own folder."""
+    """The file's settings, checked, with its paths taken as relative to its own folder."""
     try:
         layer = read_toml(path)
     except OSError as error:
@@ -152,7 +152,7 @@ def validate(layer: Layer, where: str = "") -> Config:
 
 
 def _parse_override(line: str) -> Layer:
-    """The value stays text until its field reads it, so that 005930 stays a ticker."""
+    """A line of section.key=value. The value stays text until its field reads it, so 005930 stays a ticker."""
     key, equals, value = line.partition("=")
     if not equals:
         raise SettingsError(f"--set {line} has no value: write --set section.key=value.")
@@ -161,7 +161,7 @@ def _parse_override(line: str) -> Layer:
 
 
 def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
-    """A scheduled run's working folder is a throwaway."""
+    """The layer with its paths resolved from `base`, since a scheduled run's working folder is a throwaway."""
 
     def absolute(path: str) -> str:
         return os.path.normpath(base / Path(path).expanduser())

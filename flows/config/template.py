@@ -44,7 +44,7 @@ def init_pipeline(name: str, home: Path, market: str | None) -> Path:
         current = section
         lines += [
             *(f"# {line}" for line in textwrap.wrap(meaning, 110)),
-            f"{'# ' * (key != 'market')}{key} = {value}\n",
+            f"{key} = {value}\n" if key == "market" else f"# {key} = {value}\n",
         ]
     with replacing(folder / SETTINGS_FILE) as partial:
         # A webhook, whose URL is a secret, may be put in it.

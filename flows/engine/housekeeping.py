@@ -21,7 +21,7 @@ CLOCK_MARGIN_SECONDS = 300
 
 @dataclass(frozen=True)
 class Marker:
-    """A run holds its marker's lock, which the system releases when the run is killed."""
+    """A file that stands for a run under way. The run holds its lock, which the system releases if it is killed."""
 
     path: Path
 
@@ -38,7 +38,7 @@ class Marker:
         return FileLock(self.path.with_suffix(".lock"))
 
     def remove(self) -> None:
-        """Call this without the lock: Windows can't delete an open file."""
+        """Deletes the marker. Call it without the lock: Windows can't delete an open file."""
         self.path.unlink(missing_ok=True)
         # Another process may be testing the lock at this moment. An empty file left behind does no harm.
         with suppress(PermissionError):
@@ -66,7 +66,7 @@ def marked_alive(folder: Path, run_id: UUID, started: float) -> Iterator[None]:
 
 
 def tidy(folder: Path, cache: StageCache, limits: CacheSettings, started: float) -> None:
-    """Spares whatever this run, or another that is under way, has used or is writing."""
+    """Prunes the cache and half-written files, except what a run that is under way has used or is writing."""
     keep_since = min([started, *(marker.started for marker in markers(folder))]) - CLOCK_MARGIN_SECONDS
     _renew_vectors(cache.root / VECTORS)
     cache.prune(limits.max_gb * 1e9, limits.max_days, keep_since)
@@ -76,7 +76,7 @@ def tidy(folder: Path, cache: StageCache, limits: CacheSettings, started: float)
 
 
 def _renew_vectors(vectors: Path) -> None:
-    """Embeddings take hours to make again, so each text model's latest store always counts as just used."""
+    """Marks each text model's latest store as just used, since embeddings take hours to make again."""
     stores = sorted(vectors.glob("*-*"), key=lambda store: store.stat().st_mtime_ns)
     for store in {store.name.partition("-")[0]: store for store in stores}.values():
         os.utime(store)

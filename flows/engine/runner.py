@@ -85,7 +85,7 @@ class Runner:
         return self.submit(stage, *args, **kwargs)()
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """`work` submits stages and waits for them. After a failure, no further item starts."""
+        """Does `work`, which runs stages, for an item in each lane at once. After a failure, no further one starts."""
         if self.executor.lanes == 1:
             return list(map(work, items))
         with ThreadPoolExecutor(self.executor.lanes) as pool:

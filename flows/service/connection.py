@@ -29,7 +29,8 @@ TERMINATED = "Its process was terminated."
 
 @dataclass
 class Connection:
-    # The pipeline's.
+    """A command's flow runs of the pipeline in `folder`, and the server if it was started for them."""
+
     folder: Path
     temporary: Server | None
     runs: dict[UUID, list[UUID]] = field(default_factory=dict)
@@ -75,7 +76,7 @@ class Connection:
                 wait_until_recorded(run_id, len(tasks))
 
     def abandon(self, is_terminated: bool) -> None:
-        """Ctrl-C is the user's own doing. SIGTERM, as from a time limit, costs a night, so someone is told."""
+        """Closes the interrupted runs. Someone is told of SIGTERM, as from a time limit, but not of Ctrl-C."""
         from prefect.states import Cancelled, Crashed
 
         from flows.engine.on_prefect.notify import notify
@@ -90,7 +91,7 @@ class Connection:
 
 @contextmanager
 def connected(folder: Path) -> Iterator[Connection]:
-    """For the pipeline in `folder`. The command prints its own summary, so Prefect's logs go only to the server."""
+    """A connection for the pipeline in `folder`. Prefect logs only to the server: the command prints a summary."""
     with ExitStack() as stack:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         # Or a failing server would add a traceback for each batch of logs to the command's one line.

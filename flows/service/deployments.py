@@ -33,7 +33,7 @@ Schedules = Mapping[str, ScheduleSettings | None]
 
 
 def project_file() -> Path:
-    """A wheel has it inside the package, and a checkout at its root."""
+    """prefect.yaml, which a wheel has inside the package and a checkout at its root."""
     packaged = Path(__file__).parents[1] / "prefect.yaml"
     return packaged if packaged.exists() else packaged.parent.parent / "prefect.yaml"
 
@@ -52,7 +52,7 @@ def project_for(home: Path, schedules: Schedules) -> dict[str, Any]:
 
 
 def deploy(home: Path, schedules: Schedules) -> None:
-    """Call this before the worker starts, so that no schedule of an earlier `up` can fire."""
+    """Deploys the pipelines. Call it before the worker starts, so that no schedule of an earlier `up` can fire."""
     folder, project = ServerFolder.of(home), project_for(home, schedules)
     with replacing(folder.path / "deployed.yaml") as partial:
         partial.write_text(yaml.safe_dump(project))
@@ -77,7 +77,7 @@ def _work_pool() -> WorkPoolCreate:
 
 
 def _close_abandoned(client: SyncPrefectClient, home: Path) -> None:
-    """Runs that an earlier worker was starting or ending when it died, so that they left no marker."""
+    """Closes the runs that an earlier worker was starting or ending when it died, which left no marker."""
     marked = {marker.run_id for folder in home.glob("*/") for marker in markers(folder)}
     unfinished = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
     ours = FlowRunFilter.model_validate(TAGGED | {"state": {"type": {"any_": unfinished}}})
@@ -87,7 +87,7 @@ def _close_abandoned(client: SyncPrefectClient, home: Path) -> None:
 
 
 def _drop_leftovers(client: SyncPrefectClient, names: set[str]) -> None:
-    """A run takes its date from the clock, so one catches up on any number of missed nights."""
+    """Deletes old deployments, and all overdue runs but one, which catches up on any number of missed nights."""
     for deployment in client.read_deployments(deployment_filter=DeploymentFilter.model_validate(TAGGED)):
         overdue = FlowRunFilter.model_validate(
             {

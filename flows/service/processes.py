@@ -15,7 +15,7 @@ GRACE_SECONDS = 3
 
 
 def start_child(module: str, *arguments: object, cwd: Path, **options: Any) -> subprocess.Popen[str]:
-    """In a session of its own, so that Ctrl-C reaches only the parent, which stops things in order."""
+    """Starts a module in a session of its own, so that Ctrl-C reaches only the parent, which stops it in turn."""
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     return subprocess.Popen(command, cwd=cwd, stdin=subprocess.PIPE, text=True, start_new_session=True, **options)
 
@@ -28,8 +28,8 @@ def stop_child(child: subprocess.Popen[str]) -> None:
         child.wait()
 
 
-def when_parent_lets_go(stop: Callable[[], object]) -> None:
-    """In a child. Its input closes in `stop_child`, and also when the parent is killed."""
+def on_parent_exit(stop: Callable[[], object]) -> None:
+    """Calls `stop` in a child once its input closes, as it does in `stop_child` and when the parent is killed."""
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -46,7 +46,7 @@ def descendants(pid: int | None = None) -> list[psutil.Process]:
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:
-    """Every write is atomic, so nothing is gained by waiting for a stage to end."""
+    """Kills them at once. Every write is atomic, so nothing is gained by waiting for a stage to end."""
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()

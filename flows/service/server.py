@@ -55,7 +55,7 @@ class ServerFolder:
         return self.path / "up.port"
 
     def up_port(self) -> int | None:
-        """A port left by an `up` that was killed may be someone else's by now, so the lock has the last word."""
+        """The port of a living `up`, if any. One left by an `up` that was killed may be someone else's by now."""
         try:
             return int(self.port_file.read_text()) if is_held(self.up_lock) else None
         except FileNotFoundError:
@@ -85,7 +85,7 @@ class Server:
 
     @classmethod
     def start(cls, folder: ServerFolder, port: int, is_temporary: bool) -> Self:
-        """Returns once the port is bound, so that the caller's imports overlap with the server's."""
+        """Starts a server, and returns once its port is bound, so that the caller's imports overlap with its own."""
         errors = tempfile.TemporaryFile("w+") if is_temporary else None  # noqa: SIM115
         kind = "temporary" if is_temporary else "full"
         process = start_child(

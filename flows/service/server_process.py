@@ -17,7 +17,7 @@ from pathlib import Path
 import uvicorn
 from filelock import FileLock
 
-from flows.service.processes import when_parent_lets_go
+from flows.service.processes import on_parent_exit
 from flows.service.server import HOST, ServerFolder
 
 DATABASE = Path("prefect.db")
@@ -80,13 +80,13 @@ def make_app() -> object:
 
 
 def is_worth_logging(record: logging.LogRecord) -> bool:
-    """A background service that finds SQLite busy tries again on its next round."""
+    """False for a background service that found SQLite busy, since it tries again on its next round."""
     return not (record.exc_info and "database is locked" in str(record.exc_info[1]))
 
 
 async def serve(listener: socket.socket) -> None:
     server = uvicorn.Server(uvicorn.Config(make_app, factory=True, log_level="error", timeout_graceful_shutdown=1))
-    when_parent_lets_go(lambda: setattr(server, "should_exit", True) if server.started else os._exit(0))
+    on_parent_exit(lambda: setattr(server, "should_exit", True) if server.started else os._exit(0))
     with migrating():
         # Starting allocates much and frees little, so collecting meanwhile is wasted time.
         gc.disable()

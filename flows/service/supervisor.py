@@ -54,7 +54,7 @@ class Supervisor:
         self.server.stop()
 
     def _revive(self) -> bool:
-        """Says whether the server is up."""
+        """Restarts whatever has ended, and says whether the server is up."""
         assert self.worker
         if self.server.process.poll() is not None:
             self.say("The server ended: starting it again.")
@@ -78,7 +78,7 @@ class Supervisor:
                 close_dead_runs(markers.parent, reason)
 
     def _check_disk(self) -> None:
-        """On a full disk the server can't start a run, so there would be no failure to tell of."""
+        """Warns once a day of a nearly full disk, on which no run could start, nor fail and tell anyone."""
         home = self.folder.path.parent
         if shutil.disk_usage(home).free < LOW_DISK_MB * 1e6 and time.time() - self.warned_at > DAY_SECONDS:
             self.warned_at, problem = time.time(), f"the disk of {home} has under {LOW_DISK_MB} MB left."

@@ -58,7 +58,7 @@ def up(home: Path, names: list[str], port: int, say: Say) -> None:
 
 
 def shell_exports(home: Path) -> str:
-    """Waits for an `up` that is still starting."""
+    """The exports that point a shell at `up`, once that has finished starting."""
     folder, deadline = ServerFolder.of(home), time.monotonic() + LOCK_SECONDS
     while not (port := folder.up_port()):
         if time.monotonic() > deadline and not is_held(folder.up_lock):

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 
-from flows.service.processes import descendants, kill_all, when_parent_lets_go
+from flows.service.processes import descendants, kill_all, on_parent_exit
 
 # A run asked for by hand should start at once.
 POLL_SECONDS = "2"
@@ -17,7 +17,7 @@ def stop() -> None:
 
 
 def main(pool: str) -> None:
-    when_parent_lets_go(stop)
+    on_parent_exit(stop)
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", POLL_SECONDS)
     from prefect.workers.process import ProcessWorker
 

@@ -20,7 +20,7 @@ from tasks.sources.news.feeds import feed_name, feeds_in
 from tasks.sources.news.settings import FeedSettings
 from tasks.sources.news.task import collect_news, gather_news, survey_news
 from tasks.sources.prices.coverage import Coverage
-from tasks.sources.prices.gather import late_corrections
+from tasks.sources.prices.restate import late_corrections
 from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.prices.task import fetch_batch, gather_prices, hold_back_corrections, review_prices, survey_prices
 from tasks.sources.prices.update import Span

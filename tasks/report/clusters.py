@@ -12,7 +12,7 @@ MEAN_POINTS = 400
 
 
 def describe_clusters(tables: Refs) -> Json | None:
-    """None if no ticker has enough history to be standardised."""
+    """The data of the clusters' charts, or None if no ticker has enough history to be standardised."""
     screen = tables["screen"].read().dropna(subset="deviation")
     if screen.empty:
         return None

@@ -15,7 +15,7 @@ DECIMALS = 6
 
 
 def numbers(values: ArrayLike, decimals: int = DECIMALS) -> list[Any]:
-    """Nested as the array is, with None for whatever is not finite."""
+    """The values as lists, nested as the array is, with None for whatever is not finite."""
     rounded = np.asarray(values, float).round(decimals)
     listed: list[Any] = np.where(np.isfinite(rounded), rounded.astype(object), np.array(None)).tolist()
     return listed

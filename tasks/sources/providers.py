@@ -8,7 +8,7 @@ from http import HTTPStatus
 from storage.errors import SourceError
 from tasks.background import Result, in_background
 
-LARGEST_BYTES = 20_000_000
+MAX_REPLY_BYTES = 20_000_000
 # At the default rate, this still fetches all of Tokyo in a little over two hours.
 MAX_SLOWDOWN = 8
 
@@ -22,7 +22,7 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
     return in_background(call).result(seconds)
 
 
-def get(url: str, timeout: float, largest_bytes: int = LARGEST_BYTES) -> tuple[bytes, str]:
+def get(url: str, timeout: float, max_bytes: int = MAX_REPLY_BYTES) -> tuple[bytes, str]:
     """The body and its content type, for what neither price library fetches."""
     import requests
 
@@ -32,8 +32,8 @@ def get(url: str, timeout: float, largest_bytes: int = LARGEST_BYTES) -> tuple[b
         body = bytearray()
         for block in reply.iter_content(1 << 16):
             body += block
-            if len(body) > largest_bytes:
-                raise SourceError(f"a reply over the limit of {largest_bytes:,} bytes")
+            if len(body) > max_bytes:
+                raise SourceError(f"a reply over the limit of {max_bytes:,} bytes")
         return bytes(body), reply.headers.get("Content-Type", "")
 
 

@@ -35,16 +35,16 @@ def create_artifacts(run: Run) -> None:
             create_markdown_artifact("None.", key, description)
         else:
             rows = content.head(MAX_ROWS).astype(object).fillna("").astype(str).to_dict("records")
-            cut = f" The first {MAX_ROWS} of {len(content):,} rows." * (len(content) > MAX_ROWS)
+            cut = f" The first {MAX_ROWS} of {len(content):,} rows." if len(content) > MAX_ROWS else ""
             create_table_artifact(rows, key, description + cut)
 
 
 def artifact_key(name: str, kind: str, is_trial: bool) -> str:
-    """The UI keeps a history under each key, which may hold only a-z, digits and dashes."""
+    """The key under which the UI keeps an artifact's history. It may hold only a-z, digits and dashes."""
     slug = re.sub(r"[^a-z0-9-]", "-", name.lower())
     if slug != name:
         slug = f"{slug.strip('-')}-{xxhash.xxh32_hexdigest(name.encode())}".lstrip("-")
-    return f"{slug}-{'trial-' * is_trial}{kind}"
+    return f"{slug}-trial-{kind}" if is_trial else f"{slug}-{kind}"
 
 
 def _artifacts(run: Run) -> Iterator[Artifact]:

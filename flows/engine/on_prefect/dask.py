@@ -51,7 +51,7 @@ def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
 
 
 async def _flush_worker() -> None:
-    """Dask calls this in a worker's event loop, where Prefect would not wait."""
+    """Sends a worker's records from a thread: in Dask's event loop, Prefect would not wait for that."""
     await asyncio.to_thread(flush_records)
 
 

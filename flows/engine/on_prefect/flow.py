@@ -51,7 +51,7 @@ def _run_name() -> str:
 
 
 def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
-    """An error that the user can act on is one line in the UI, with no traceback. A caller still gets it raised."""
+    """Shows an error that the user can act on as one line in the UI, with no traceback. Callers still get it."""
 
     @wraps(body)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -127,7 +127,7 @@ class PrefectExecutor:
 
 
 class _Work:
-    """No dataclass, which Prefect would search for futures and copy."""
+    """A stage and its cache. Not a dataclass, which Prefect would search for futures and copy."""
 
     def __init__(self, stage: Stage[...], cache: StageCache) -> None:
         self.stage, self.cache = stage, cache

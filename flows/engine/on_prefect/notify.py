@@ -27,12 +27,12 @@ def notify_of_failure(flow: Any, flow_run: FlowRun, state: "State[Any]") -> None
 
 
 def is_watched(flow_run: FlowRun) -> bool:
-    """A trial or a backtest typed at a terminal reports its own failure."""
+    """Whether a failure should be announced. A trial or a backtest typed at a terminal shows its own."""
     return flow_run.deployment_id is not None or kind_of(**flow_run.parameters) == "published"
 
 
 def notify(folder: Path, run_id: UUID | None, outcome: str) -> None:
-    """Each way is tried, whatever becomes of the other. No run means no server, which is where blocks are kept."""
+    """Tells the webhook and the block, whether or not the other fails. With no run, no server holds a block."""
     settings, subject = _read_settings(folder), f"afterbell {folder.name}"
     text = f"{subject} {outcome}" + (f" (run {run_id})" if run_id else "")
     if url := settings.webhook or os.environ.get("AFTERBELL_WEBHOOK"):
@@ -42,7 +42,7 @@ def notify(folder: Path, run_id: UUID | None, outcome: str) -> None:
 
 
 def _read_settings(folder: Path) -> NotifySettings:
-    """This section alone: a mistake in another may be what failed the run."""
+    """The file's notify section alone, since a mistake in another may be what failed the run."""
     try:
         return NotifySettings.model_validate(read_toml(folder / SETTINGS_FILE).get("notify", {}))
     except (OSError, ValueError):

@@ -30,7 +30,7 @@ ENDED = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
 
 
 def show_progress(label: str, total: int, stack: ExitStack) -> Advance:
-    """A watcher. Quick work leaves no artifact, and a thread of its own keeps a slow server from the work."""
+    """Shows all but quick work as a progress artifact, from a thread, so that a slow server can't delay it."""
     steps, ended = [0], threading.Event()
 
     def report() -> None:
@@ -65,7 +65,7 @@ def flush_records() -> None:
 
 
 def wait_until_recorded(run_id: UUID, tasks: int) -> None:
-    """The server records task runs some time after it hears of them, and forgets the rest when it stops."""
+    """Waits for the server to record the run's tasks: it lags, and forgets the rest when it stops."""
     body = {"flow_runs": {"id": {"any_": [str(run_id)]}}, "task_runs": ENDED}
     recorded, deadline = 0, time.monotonic() + RECORDING_SECONDS
     with get_client(sync_client=True) as client:
@@ -77,7 +77,7 @@ def wait_until_recorded(run_id: UUID, tasks: int) -> None:
 
 
 def close_dead_runs(folder: Path, reason: str = KILLED) -> None:
-    """Prefect would show a killed run as Running for ever, and tell no one."""
+    """Marks killed runs as crashed. Prefect would show them as Running for ever, and tell no one."""
     for marker in markers(folder):
         if not is_held(marker.lock):
             if marker.path.exists() and close_run(marker.run_id, Crashed(message=reason)):

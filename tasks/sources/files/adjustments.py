@@ -33,7 +33,7 @@ class Steps(NamedTuple):
 
 
 def stated_steps(days: Array, close: Array, columns: dict[str, Array], vendor: Vendor) -> Steps:
-    """For one ticker's bars, each with a day of its own and a positive close. No event is counted twice."""
+    """The steps that one ticker's columns state, each event once. Its days are distinct, and its closes positive."""
     moves = log_changes(close)
     steps, unmatched = np.zeros(len(close)), []
     if "split" in columns:
@@ -67,7 +67,7 @@ def is_adjusted(close: Array, vendor: Vendor) -> bool:
 
 
 def is_steady(factors: Array) -> bool:
-    """An adjustment factor is seldom new, unlike the factors that quants compute for themselves."""
+    """Whether the column seldom changes, as an adjustment factor does and a quant's own factor does not."""
     changes = (np.abs(np.diff(factors)) > FACTOR_NOISE * np.abs(factors[1:])).sum()
     return bool(changes <= max(MAX_NEARBY_EVENTS, (1 - MIN_MATCHING_SHARE) * len(factors)))
 
@@ -95,7 +95,7 @@ def _prefer(steps: Array, others: Array) -> Array:
 
 
 def _factor_steps(ratios: Array, moves: Array, vendor: Vendor) -> Array:
-    """The ratios are either each split's new shares for an old one, or a running product of such."""
+    """The steps from ratios that are each split's new shares for an old one, or a running product of such."""
     logs = np.log(np.where((ratios > 0) & np.isfinite(ratios), ratios, np.nan))
     events = np.nan_to_num(logs)
     if ((events[1:] != 0) & (events[:-1] != 0)).any():
@@ -115,7 +115,7 @@ def _factor_steps(ratios: Array, moves: Array, vendor: Vendor) -> Array:
 
 
 def _change_steps(days: Array, close: Array, changes: Array) -> Array | None:
-    """None if the column doesn't follow the closes as a fraction, a percentage, a log, an amount or a base price."""
+    """The steps from changes given as a fraction, a percentage, a log, an amount or a base price; else None."""
     previous, error = np.concatenate([[np.nan], close[:-1]]), rounding_error(changes, coarsest=1)
     is_known = ~np.isnan(changes + previous)
 

@@ -56,7 +56,7 @@ def naming_errors(name: str) -> Iterator[None]:
 
 
 def open_sheets(content: bytes, size: int, encodings: Sequence[str]) -> list[Sheet]:
-    """`size` is what the content took on disk, which limits what it may unpack to."""
+    """The sheets in a file's content. `size` is what it took on disk, which limits what it may unpack to."""
     content = _unpack(content, size)
     if content.startswith(PARQUET_START):
         return open_parquet(content, size)
@@ -84,7 +84,7 @@ def _unpack(content: bytes, size: int) -> bytes:
 
 
 def _open_workbook(content: bytes, size: int) -> list[Sheet]:
-    """calamine loads a sheet as a rectangle, with a copy of a shared string in each cell: both are measured first."""
+    """A workbook's sheets, measured first: calamine loads a rectangle, with a copy of each shared string used."""
     shapes, text_bytes = _measure_xlsx(content, size) if content.startswith(ZIP_START) else _measure_xls(content)
     for rows, columns in shapes:
         advice = "delete the rows and columns beyond the table, or save it as CSV"
@@ -123,7 +123,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _measure_xls(content: bytes) -> tuple[list[tuple[int, int]], int]:
-    """xlrd holds each shared string once."""
+    """The same for an .xls file, through xlrd, which holds each shared string once."""
     try:
         book = xlrd.open_workbook(
             file_contents=content, logfile=io.StringIO(), ragged_rows=True, ignore_workbook_corruption=True

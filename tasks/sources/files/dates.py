@@ -17,6 +17,8 @@ from tasks.arrays.grid import Array
 from tasks.sources.files.sheet import as_text
 
 DAY_SECONDS = 86_400
+# In seconds of the day: a midnight that was moved west by up to 11 hours, and Tokyo's in UTC.
+EARLIEST_MIDNIGHT, TOKYO_MIDNIGHT, HALF_HOUR = 13 * 3600, 15 * 3600, 1800
 YMD, DMY, MDY = range(3)
 FRIDAY, SUNDAY = 1, 3  # days since 1970, modulo 7
 ORDERS = ("ymd", "dmy", "mdy")
@@ -217,7 +219,7 @@ def _find_order(texts: list[str], days: Array, setting: str) -> int:
 
 
 def _check_half_converted(converted: Array, written: Array) -> None:
-    """A spreadsheet in the other locale turns 01/02 into the wrong date, and leaves 13/02 as text."""
+    """Refuses what a spreadsheet of the other locale makes: 01/02 as the wrong date, and 13/02 left as text."""
 
     def days_of_month(days: Array) -> Array:
         dates = days[~np.isnan(days)].astype("datetime64[D]")
@@ -236,11 +238,11 @@ def _is_evening_before(dates: Dates) -> bool:
     """Whether the bars' midnights were converted to a zone further west, so that the week runs Sunday to Thursday."""
     is_read = ~np.isnan(dates.days)
     seconds, weekdays, zones = dates.seconds[is_read], dates.days[is_read] % 7, dates.zones[is_read]
-    if FRIDAY in weekdays or not ((seconds >= 13 * 3600) & (seconds % 1800 == 0)).all():
+    if FRIDAY in weekdays or not ((seconds >= EARLIEST_MIDNIGHT) & (seconds % HALF_HOUR == 0)).all():
         return False
     # A few bars may lack a Monday. Their zone then shows a midnight in Tokyo or in Greenwich.
     is_midnight = (
-        isinstance(zone, int) and second - 60 * zone in (15 * 3600, DAY_SECONDS)
+        isinstance(zone, int) and second - 60 * zone in (TOKYO_MIDNIGHT, DAY_SECONDS)
         for zone, second in zip(zones, seconds, strict=True)
     )
     return SUNDAY in weekdays or all(is_midnight)

@@ -111,7 +111,7 @@ class DelimitedSheet:
         return [col.chunk(0) if col.num_chunks == 1 else col.combine_chunks() for col in table.columns], uneven
 
     def _check_quotes(self) -> None:
-        """A cell may span lines, but a stray quote must not swallow the rows after it."""
+        """Refuses a stray quote, which would swallow the rows after it. A quoted cell may span lines."""
         reader, line = self._reader(strict=True), 0
         try:
             for _ in reader:
@@ -136,7 +136,7 @@ class DelimitedSheet:
 
 
 def _find_separator(sample: bytes) -> str:
-    """The one that is on the most lines."""
+    """The separator that is on the most lines."""
     present = [mark for mark in SEPARATORS.encode() if mark in sample] or [ord(",")]
     lines = sample.splitlines()
     return chr(max(present, key=lambda mark: sum(mark in line for line in lines)))

@@ -18,6 +18,7 @@ from tasks.sources.files.tickers import TICKER_LIKE
 from tasks.sources.files.vocabulary import ADJUSTMENTS, NUMBER_ROLES, find_roles, recognise, vendor_of
 
 ROWS_ABOVE = ROWS_BELOW = 6
+MIN_TICKER_SHARE = 0.8
 CURRENCIES = ("USD", "KRW", "JPY", "EUR", "GBP", "INR")
 # Close_AAPL, AAPL.Close and ('Close', 'AAPL').
 JOINED = (
@@ -93,7 +94,7 @@ def _candidates(sheet: Sheet) -> Iterator[Candidate]:
 
 
 def _lacks_first_header(cells: Row, below: list[Row]) -> bool:
-    """R, and some of pandas' files, give the row labels no header, so that each row has one cell more."""
+    """Whether each row has one cell more than the header, as when R or pandas writes row labels."""
     rows = [row for row in below if any(row)]
     if not rows or any(len(row) != len(cells) + 1 for row in rows) or not any(row[-1] for row in rows):
         return False
@@ -121,7 +122,7 @@ def _first_columns(roles: dict[str, list[int]], date: int) -> Fields:
 
 
 def _has_better_below(row: Candidate, roles: dict[str, list[int]], columns: ColumnSettings) -> bool:
-    """Titles and group names may use a header's words, but fewer of them."""
+    """Whether a row just below has more of a header's words, so that this one is a title or a group's name."""
     wordy = (cells for cells in row.below[:3] if sum(not cell[-1:].isdigit() for cell in cells) > len(roles))
     return any(len(find_roles(cells, columns)) > len(roles) for cells in wordy)
 
@@ -242,9 +243,9 @@ def is_index(cell: str) -> bool:
 
 
 def _are_tickers(names: list[str]) -> bool:
-    """OPEN and LOW are tickers, but not beside HIGH or VOLUME."""
+    """Whether the headers look like tickers. OPEN and LOW do, but not beside HIGH or VOLUME."""
     if any(recognise(name)[0] in ("high", "volume", "ticker", "text") for name in names) and len(names) < 20:
         return False
     is_lower = len(names) > 1 and all(re.fullmatch(r"[a-z]{1,5}([.-][a-z]+)?", name) for name in names)
     usual = sum(bool(TICKER_LIKE.fullmatch(name)) for name in names)
-    return (is_lower and max(map(len, names)) > 2) or usual >= 0.8 * len(names)
+    return (is_lower and max(map(len, names)) > 2) or usual >= MIN_TICKER_SHARE * len(names)

@@ -104,7 +104,7 @@ def _concatenate(parts: list[TickerBars]) -> tuple[TickerBars, Array]:
 
 
 def _check_one_security(bars: TickerBars, origins: Array, parts: list[TickerBars]) -> None:
-    """A few repeated days are bad data. Many are bars within a day, or two securities."""
+    """Refuses many repeated days, which are bars within a day or two securities. A few are only bad data."""
     close = bars.values[CLOSE]
     repeats = np.flatnonzero((np.diff(bars.days) == 0) & (np.abs(np.diff(close)) > 0))
     if not len(repeats):
@@ -176,7 +176,7 @@ def _given_steps(close: Array, adjusted: Array, origins: Array) -> Array:
 def _steps_between_downloads(
     starts: Array, moves: Array, given: Array, stated: Array, origins: Array, parts: list[TickerBars]
 ) -> Array:
-    """Shared days show how two bases differ. Without any, a step is the change of basis unless it looks real."""
+    """The step at each join, from the days that both share. With none, a step counts only if it looks real."""
     step, move = given[starts], moves[starts]
     is_split = (np.abs(step) > SPLIT_STEP) & (np.abs(move + step) < np.abs(move) / 2)
     # One download that was cut into years or days has no step at most of its cuts.
@@ -209,7 +209,7 @@ def _dividends_since(older: TickerBars, newer: TickerBars) -> float:
 
 
 def _with_steps(bars: TickerBars, rows: Array, steps: Array) -> TickerBars:
-    """The first bar sets the basis, so that a row added later changes no earlier one."""
+    """The bars with adjusted closes on the first bar's basis, so that a row added later changes no earlier one."""
     values = bars.values.copy()
     first = values[ADJ_CLOSE, rows[0]] / values[CLOSE, rows[0]]
     factors = (first if first > 0 else 1) * np.exp(np.cumsum(steps))

@@ -44,7 +44,7 @@ def check_unpacked(unpacked: int, size: int, ceiling: int = MAX_FILE_BYTES) -> N
 
 
 def check_table(rows: int, columns: int, size: int) -> None:
-    """`size` is that of the file which holds the table."""
+    """Refuses a table that is too large in itself, or for a file of `size` bytes."""
     check_limit("it", rows, MAX_ROWS, "rows", "keep fewer, or split it")
     check_limit("it", columns, MAX_COLUMNS, "columns", "keep fewer")
     check_limit("it", rows * columns, MAX_CELLS, "cells", "keep fewer rows or columns")
@@ -52,5 +52,5 @@ def check_table(rows: int, columns: int, size: int) -> None:
 
 
 def check_text(text_bytes: int, size: int) -> None:
-    """A file may store a long text once, and have any number of cells point to it."""
+    """Refuses too much text: a file may store a long one once, and have any number of cells point to it."""
     check_unpacked(text_bytes, size, MAX_TABLE_TEXT_BYTES)

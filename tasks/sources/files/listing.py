@@ -114,7 +114,7 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[byte
 
 
 def printable(name: str) -> str:
-    """An archive from another system may leave bytes in a name that are not text."""
+    """The name as valid text: an archive from another system may leave other bytes in it."""
     return name.encode(errors="replace").decode()
 
 
@@ -136,7 +136,7 @@ def _check_sizes(root: Path, paths: list[Path]) -> None:
 
 
 def _digest_or_error(path: Path) -> str:
-    """A file that can't be opened costs only itself; the reader names it."""
+    """The file's digest, or why it has none: the reader reports that, and goes on to the other files."""
     try:
         return digest_file(path) if path.is_file() else "not a file"
     except OSError as error:

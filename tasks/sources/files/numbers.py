@@ -71,7 +71,7 @@ def read_ratios(cells: pa.Array, mark: str) -> Array:
 
 @lru_cache(maxsize=1 << 16)
 def read_number(cell: str, mark: str = ".") -> float | None:
-    """`mark` decides only where the cell can be read both ways."""
+    """The cell's value, or None. `mark` decides only where it can be read both ways."""
     found = _split(cell)
     marks = _possible_marks(found["digits"]) if found else ""
     if not found or not marks:
@@ -135,7 +135,7 @@ def _with_marks(cells: pa.Array) -> list[str]:
 
 
 def _grouping_shown(prices: list[pa.Array], marked: list[str]) -> str:
-    """980 beside 1,020 shows a grouping: a writer that drops the zeros of 980.000 would also write 1.02."""
+    """The decimal mark that 980 beside 1,020 implies: whoever drops the zeros of 980.000 would write 1.02."""
     ends_in_zero = {found[1] for cell in marked if (found := re.search(r"\d([.,])\d\d0$", cell))}
     has_short = any(pc.any(pc.match_substring_regex(as_text(cells), r"^[1-9]\d\d$")).as_py() for cells in prices)
     return OTHER_MARK[ends_in_zero.pop()] if has_short and len(ends_in_zero) == 1 else ""

@@ -33,7 +33,7 @@ from tasks.sources.files.vocabulary import header_key, recognise
 
 Result = TypeVar("Result")
 Loader = Callable[[], tuple[bytes, int]]
-MOST_WARNINGS = 5
+MAX_WARNINGS = 5
 UNREADABLE_FILE, UNREADABLE_ROW, UNREADABLE_VALUE = "unreadable file", "unreadable row", "unreadable value"
 
 
@@ -128,7 +128,7 @@ def undated_rows(header: Header, body: Body, days: Array) -> list[str]:
 
 
 def check_columns_found(columns: ColumnSettings, roles: list[str], headers: list[Header]) -> None:
-    """A misspelt setting must not fall back on another column unnoticed."""
+    """Refuses a column setting that no file has, since another column would be read in its place."""
     for role in roles:
         name = getattr(columns, role)
         if name and headers and not any(header_key(name) in map(header_key, found.cells) for found in headers):
@@ -139,9 +139,9 @@ def check_columns_found(columns: ColumnSettings, roles: list[str], headers: list
 def warnings_of(findings: list[Finding]) -> list[Note]:
     """The first few files that were lost, and a count of the rows and values."""
     lost = list(dict.fromkeys(row.detail for row in findings if row.kind == UNREADABLE_FILE))
-    warnings = [warning("file not read", cause=cause) for cause in lost[:MOST_WARNINGS]]
-    if len(lost) > MOST_WARNINGS:
-        warnings.append(warning("more files not read", count=len(lost) - MOST_WARNINGS))
+    warnings = [warning("file not read", cause=cause) for cause in lost[:MAX_WARNINGS]]
+    if len(lost) > MAX_WARNINGS:
+        warnings.append(warning("more files not read", count=len(lost) - MAX_WARNINGS))
     if rows := [row for row in findings if row.kind in (UNREADABLE_ROW, UNREADABLE_VALUE)]:
         latest = max((row.date for row in rows if row.date), default=None)
         warnings.append(warning("rows not read", latest, count=len(rows), first=rows[0].detail))

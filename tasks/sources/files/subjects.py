@@ -54,7 +54,7 @@ class Subjects:
         self.companies = {header_key(name): ticker for ticker, name in listed.items() if name and header_key(name)}
 
     def of_rows(self, name: str, table: Table, body: Body) -> list[list[str]]:
-        """A row's tickers follow from the row and the file's name, never from other rows."""
+        """Each row's tickers, which follow from the row and the file's name, never from other rows."""
         is_named = table.sheet_name and not UNNAMED_SHEET.fullmatch(table.sheet_name)
         own = (is_named and self._of_name(table.sheet_name)) or self._of_name(name)
         roles, count = table.header.roles, len(body.columns[0])
@@ -66,7 +66,7 @@ class Subjects:
         return [found[row] for row in rows]
 
     def _check_no_tickers(self, table: Table, body: Body) -> None:
-        """Tickers under a header that we don't know would make every company's text the market's."""
+        """Refuses tickers under an unknown header, which would make every company's text the market's."""
         for column in set(range(len(body.columns))) - set(table.header.roles.values()):
             cells = Counter(body.text(column).slice(0, SAMPLE_ROWS).to_pylist())
             # Grades and numbers may spell tickers by chance.
@@ -98,7 +98,7 @@ class Subjects:
         return self._member(cell) or own or ("" if cell.upper() in NO_TICKER else clean_ticker(cell))
 
     def _of_cell(self, cell: str) -> list[str]:
-        """A cell may list several, as `AAPL, MSFT` or `['AAPL', 'MSFT']`."""
+        """The tickers in a cell, which may list several, as `AAPL, MSFT` or `['AAPL', 'MSFT']`."""
         if member := self._member(cell):
             return [member]
         parts = [part.strip(" '\"") for part in re.split(r"[,;|、]", cell.strip("[]{}"))]

@@ -35,7 +35,7 @@ YEAR = re.compile(r"(19[89]|20[0-3])\d(-\d+)?")
 
 
 def clean_ticker(cell: str) -> str:
-    """Without the marks that keep a spreadsheet from making a number or a formula of it."""
+    """The ticker without the marks that keep a spreadsheet from making a number or a formula of it."""
     text = usual_spelling(" ".join(unicodedata.normalize("NFKC", cell).split()))
     text = text if CASED_TICKER.fullmatch(text) else text.upper()
     text = re.sub(r'^="(.*)"$|^\'|^(\d+)\.0$', r"\1\2", text)
@@ -45,7 +45,7 @@ def clean_ticker(cell: str) -> str:
 
 
 def restore_zeros(tickers: list[str], is_korean: bool) -> list[str]:
-    """A spreadsheet makes 5930 of 005930."""
+    """Korean codes with their leading zeros back, since a spreadsheet makes 5930 of 005930."""
     codes = [ticker for ticker in tickers if ticker.isdigit()]
     is_stripped = 6 in map(len, codes) and not any(code.startswith("0") for code in codes)
     if is_korean or (is_stripped and all(ticker[:1].isdigit() for ticker in tickers if ticker)):
@@ -112,5 +112,5 @@ def loose_key(ticker: str) -> str:
 
 
 def _may_be_one(first: str, second: str) -> bool:
-    """Tokyo's 5930.T is not Seoul's 005930."""
+    """Whether two loose matches can be one ticker: Tokyo's 5930.T is not Seoul's 005930."""
     return not any(one.endswith(".T") and other.startswith("0") for one, other in ((first, second), (second, first)))

@@ -17,7 +17,7 @@ from tasks.sources.news.settings import FeedSettings
 from tasks.sources.providers import Pacer, describe_failure, is_rate_limit, within
 
 MARKET = ""
-MOST_FAILURES_IN_A_ROW = 5
+MAX_FAILURES_IN_A_ROW = 5
 # A rerun this soon doesn't ask again.
 FRESH_FOR = pd.Timedelta(minutes=30)
 # The share of the time that goes to the most traded members on every run. The rest take turns.
@@ -26,7 +26,7 @@ MOST_TRADED_SHARE = 1 / 3
 OVERLAP = pd.Timedelta(days=2)
 FIRST_LOOKBACK = pd.Timedelta(days=5)
 # Collecting stops here, so that no feed can fill the memory. A hundred stories for each of 600 members are under half.
-MOST_CHARACTERS = 100_000_000
+MAX_CHARACTERS = 100_000_000
 COLUMNS = ["ticker", "text", "published_at", "first_seen", "url"]
 
 
@@ -43,7 +43,7 @@ class Collection:
 
 
 def collect(store: NewsStore, names: dict[str, str], feed: str, settings: FeedSettings, now: datetime) -> Collection:
-    """`names` has each member's company name, the most traded first, or only MARKET."""
+    """Reads the feed into the store. `names` has each member's name, the most traded first, or only MARKET."""
     started, visits = time.monotonic(), store.visits(feed)
     due = [ticker for ticker in names if ticker not in visits or visits[ticker].visited_at + FRESH_FOR <= now]
     result = Collection(len(due))
@@ -78,7 +78,7 @@ def collect(store: NewsStore, names: dict[str, str], feed: str, settings: FeedSe
                     rows.append((ticker or None, text, published_at, seen, url))
                     characters += len(text) + len(url or "")
             advance(1)
-            if failures >= MOST_FAILURES_IN_A_ROW or characters > MOST_CHARACTERS:
+            if failures >= MAX_FAILURES_IN_A_ROW or characters > MAX_CHARACTERS:
                 break
     result.new_stories = store.add(pd.DataFrame(rows, columns=COLUMNS).astype({"ticker": str, "text": str}))
     store.save_visits(feed, visits)

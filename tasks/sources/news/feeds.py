@@ -18,9 +18,9 @@ YAHOO = "yahoo"
 YAHOO_COUNT = 50
 # feedparser reads a time with no zone as UTC, which would date New York's evening news before its close.
 ZONED_TIME = re.compile(r"\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[+-]\d\d:?\d\d|Z|UTC?|GMT|[ECMP][SD]T)\b")
-ASIAN_ZONE = re.compile(r"\b[KJ]ST$")
+ASIAN_ZONE, ASIAN_OFFSET = re.compile(r"\b[KJ]ST$"), pd.Timedelta(hours=9)
 # A hundred stories with their whole text come to about a fifth of this.
-LARGEST_FEED_BYTES = 5_000_000
+MAX_FEED_BYTES = 5_000_000
 # What is written once and copied wherever it applies: an entity, an attribute's default, a long base URL. An entity
 # that stands for a character or a short word is harmless, and so is an external one, which is never loaded.
 EXPANDING_MARKUP = re.compile(
@@ -39,7 +39,7 @@ Reader = Callable[[str, str, int], list[Story]]
 
 
 def feeds_in(settings: FeedSettings) -> list[str]:
-    return [YAHOO] * settings.yahoo + list(dict.fromkeys(settings.urls))
+    return list(dict.fromkeys([YAHOO, *settings.urls] if settings.yahoo else settings.urls))
 
 
 def is_per_ticker(feed: str) -> bool:
@@ -47,7 +47,7 @@ def is_per_ticker(feed: str) -> bool:
 
 
 def feed_name(feed: str) -> str:
-    """Not the whole URL, which may hold a key."""
+    """A feed's host and kind, for messages: its whole URL may hold a key."""
     return f"{urlsplit(feed).hostname or 'Yahoo'} ({'tickers' if is_per_ticker(feed) else 'market'})"
 
 
@@ -84,7 +84,7 @@ def _read_feed(template: str, timeout: float, ticker: str, name: str, days: int)
     code = ticker.partition(".")[0] if ticker[:1].isdigit() else ticker
     fields = {"ticker": ticker, "code": code, "name": name or code, "days": str(days)}
     url = template.format_map({field: quote(value, safe="") for field, value in fields.items()})
-    body, content_type = get(url, timeout, LARGEST_FEED_BYTES)
+    body, content_type = get(url, timeout, MAX_FEED_BYTES)
     # Decoded first, so that the check sees what the parser will.
     body = feedparser.encodings.convert_to_utf8({"content-type": content_type}, body, {})
     if EXPANDING_MARKUP.search(body):
@@ -111,5 +111,5 @@ def _published_at(entry: Any) -> pd.Timestamp | None:
         return None
     time = pd.Timestamp(*entry[f"{field}_parsed"][:6], tz="UTC")
     if ASIAN_ZONE.search(entry[field]):
-        return time - pd.Timedelta(hours=9)
+        return time - ASIAN_OFFSET
     return time if ZONED_TIME.search(entry[field]) else None

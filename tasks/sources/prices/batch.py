@@ -15,7 +15,7 @@ from tasks.sources.prices.update import Span, update
 from tasks.sources.providers import Pacer, describe_failure, is_rate_limit, within
 
 # A pass ends after five outages in a row, or 25 empty replies: a few of those are just dead tickers.
-MOST_STRIKES = 25
+MAX_STRIKES = 25
 OUTAGE_STRIKES = 5
 
 
@@ -60,7 +60,7 @@ class Batch:
                         time.sleep(self._source.backoff_seconds * 2 ** (strikes // OUTAGE_STRIKES))
                     strikes += OUTAGE_STRIKES if isinstance(error, Outage) else 1
                 advance(1)
-                if strikes >= MOST_STRIKES:
+                if strikes >= MAX_STRIKES:
                     return tickers[done:] + failed
         return failed
 

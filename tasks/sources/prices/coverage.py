@@ -36,7 +36,7 @@ class Coverage:
         return self.holdings.loc[listing_on(self.members, self.as_of)["ticker"]]
 
     def to_fetch(self, start: pd.Timestamp) -> list[str]:
-        """The healthiest first, so that dead tickers can't use up a batch's patience."""
+        """The members that are behind, least stale first, so that dead tickers can't end a batch early."""
         held = self.current
         is_done = (held["last_date"] >= self.as_of) & (held["asked_from"] <= start) & ~held.index.isin(self.missing)
         return list(held[~is_done].sort_values("last_date", ascending=False, kind="stable").index)
@@ -51,7 +51,7 @@ class Coverage:
         return held[held["left_on"] > start]
 
     def former_to_fetch(self, start: pd.Timestamp, unavailable: Ref) -> list[str]:
-        """Those that left lately, then those whose time as members the store lacks."""
+        """The former members to ask for: those that left lately, then those whose time as members the store lacks."""
         held = self.former(start).sort_values("left_on", ascending=False, kind="stable")
         is_followed = held["left_on"] > self.as_of - FOLLOW_LEAVERS
         # The bars of one that was delisted end before it left, however often it is asked for.

@@ -31,7 +31,7 @@ def list_market(market: str) -> pd.DataFrame:
 
 
 def gives_ranges(ticker: str) -> bool:
-    """Naver sends all that it has, whatever the dates."""
+    """Whether a download keeps to the dates asked for. Naver sends all that it has."""
     return not KOREAN_CODE.fullmatch(ticker)
 
 

@@ -1,4 +1,4 @@
-"""Merges a download into a stored series, telling a restatement from a correction.
+"""Merges a download into a stored series, telling a restatement from a correction, which can be undone.
 
 A split or a dividend multiplies all earlier values by one ratio. That changes no return, so the steady bars stay as
 they are and the ratio goes into the factor for new bars. Whatever the ratio doesn't explain is a correction.
@@ -8,14 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.prices import PriceHistory
-from storage.schemas.market import BAR_VALUES
+from storage.schemas.market import BAR_VALUES, STEADY_BARS
+from storage.tables import conform
 from tasks.arrays.grid import Array
 
 # Two identical requests to Yahoo differ by about 1e-5.
 RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 4e-5
+# The share of those tolerances that jitter alone uses up.
+JITTER_SHARE = 0.25
 ANCHOR_BARS = 5
 # Two copies of a day's return are this near, rounding to whole units aside. Two companies' seldom are.
 RETURN_TOLERANCE = 0.002
@@ -33,7 +38,7 @@ class Merged:
 
 
 def merge(stored: PriceHistory, fresh: pd.DataFrame) -> Merged:
-    """No stored value is lost: what `fresh` lacks is kept, and restated with the rest."""
+    """The series with a download merged in. No value is lost: what `fresh` lacks is kept, and restated."""
     dates = stored.quoted.index.union(fresh.index)
     old, new, steady = (frame.reindex(dates).to_numpy() for frame in (stored.quoted, fresh, stored.steady))
     price, adjusted, volume = (_ratio(old[:, column], new[:, column]) for column in (CLOSE, ADJUSTED, VOLUME))
@@ -83,7 +88,7 @@ def _tolerance(values: Array) -> Array:
 
 
 def _rounding(values: Array, ratio: float) -> float:
-    """Won and shares are rounded to whole numbers at each restatement, which blurs both the value and the ratio."""
+    """The error from rounding won and shares to whole numbers at a restatement, in both the value and the ratio."""
     return 2 * (1 + ratio) if ratio != 1 and not np.nansum(values % 1) else 0.0
 
 
@@ -96,11 +101,37 @@ def _ratio(old: Array, new: Array) -> float:
         is_usable = old * new > 0
     old, new = old[is_usable], new[is_usable]
     first = slice(ANCHOR_BARS)
-    if not len(old) or np.median(np.abs(new - old)[first] / _tolerance(new[first])) < 0.25:
+    if not len(old) or np.median(np.abs(new - old)[first] / _tolerance(new[first])) < JITTER_SHARE:
         return 1.0
     rough = float(np.quantile((new / old)[first], 0.5, method="lower"))
-    blur = (_tolerance(new) / 4 + _rounding(new, rough)) / np.abs(old)
+    blur = (_tolerance(new) * JITTER_SHARE + _rounding(new, rough)) / np.abs(old)
     alike = np.flatnonzero(np.abs(new / old - rough) <= blur + blur[first].max())
     # Rounding blurs the highest prices least.
     highest = alike[np.argsort(np.abs(old[alike]))[-ANCHOR_BARS:]]
     return float(np.median(new[highest] / old[highest]))
+
+
+def late_corrections(corrections: pd.DataFrame, cutoff: pd.Timestamp) -> pd.DataFrame:
+    """For each bar up to the cutoff that was corrected after it, the values it had on the cutoff."""
+    late = corrections[(corrections["date"] <= cutoff) & (corrections["found_on"] > cutoff)]
+    return late.drop_duplicates(["ticker", "date"])
+
+
+def undo_corrections(bars: pa.Table, corrections: pd.DataFrame) -> pa.Table:
+    """The bars with the values that they had before those corrections."""
+    is_touched = pc.and_(
+        pc.is_in(bars["ticker"], pa.array(corrections["ticker"].unique(), pa.string())),
+        pc.is_in(bars["date"], pa.array(corrections["date"].unique(), bars["date"].type)),
+    )
+    touched = bars.filter(is_touched).to_pandas().set_index(["ticker", "date"])
+    former = corrections.set_index(["ticker", "date"])
+    rows = touched.index.intersection(former.index)
+    touched.loc[rows, "quoted_close"] *= former.loc[rows, "close"] / touched.loc[rows, "close"]
+    touched.loc[rows, BAR_VALUES] = former.loc[rows, BAR_VALUES]
+    touched = touched.reset_index().dropna(subset="close")
+
+    # Back into their own places, which is far cheaper than sorting millions of rows.
+    mask = is_touched.to_numpy()
+    places = np.concatenate([np.flatnonzero(~mask), np.flatnonzero(mask)[touched.index]])
+    joined = pa.concat_tables([bars.filter(pc.invert(is_touched)), conform(touched, STEADY_BARS)])
+    return joined.take(np.argsort(places, kind="stable"))

@@ -7,17 +7,21 @@ import pandas as pd
 import pyarrow as pa
 
 from storage.cache import Outputs
+from storage.errors import StoreError
 from storage.notes import Finding, note, note_rows, quality_table, warning
 from storage.prices import PriceStore
-from storage.schemas.stores import HOLDINGS, OUTCOMES, UNAVAILABLE
+from storage.schemas.market import STEADY_BARS
+from storage.schemas.stores import CORRECTIONS, HOLDINGS, OUTCOMES, UNAVAILABLE
 from storage.tables import Ref, conform
 from tasks.sources.prices.batch import Batch
 from tasks.sources.prices.coverage import Coverage
-from tasks.sources.prices.gather import BarReader, late_corrections, undo
+from tasks.sources.prices.restate import late_corrections, undo_corrections
 from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.prices.update import Span
 from tasks.sources.providers import Pacer
 from tasks.stage import stage
+
+TICKERS_AT_ONCE = 100
 
 
 @stage("survey prices", is_volatile=True)
@@ -47,17 +51,25 @@ def fetch_batch(
 @stage("gather prices")
 def gather_prices(folder: Path, provider: str, holdings: Ref) -> Outputs:
     """The stored bars of everyone who was ever a member, on their steady basis."""
-    tickers = list(holdings.read().dropna(subset="revision")["ticker"])
-    reader = BarReader(PriceStore.of(folder, provider), tickers)
+    store, tickers = PriceStore.of(folder, provider), list(holdings.read().dropna(subset="revision")["ticker"])
+    corrections, warnings = [CORRECTIONS.empty_table()], []
 
-    # Outputs are saved in order, so these two start after the last bar.
-    def corrections() -> Iterator[pa.Table]:
-        yield pa.concat_tables(reader.corrections)
+    def bars() -> Iterator[pa.Table]:
+        for first in range(0, max(len(tickers), 1), TICKERS_AT_ONCE):
+            tables = [STEADY_BARS.empty_table()]
+            with store.locked():
+                for ticker in tickers[first : first + TICKERS_AT_ONCE]:
+                    try:
+                        steady, corrected = store.steady_bars(ticker), store.corrections(ticker)
+                    except StoreError as error:
+                        warnings.append(warning("file not read", cause=str(error)))
+                        continue
+                    tables.append(steady)
+                    corrections.append(corrected)
+            yield pa.concat_tables(tables)
 
-    def notes() -> Iterator[pa.Table]:
-        yield note_rows(warning("file not read", cause=cause) for cause in reader.problems)
-
-    return {"bars": reader.bars(), "corrections": corrections(), "notes": notes()}
+    # Outputs are saved in order, so the last two are made only once the bars have filled their lists.
+    return {"bars": bars(), "corrections": map(pa.concat_tables, [corrections]), "notes": map(note_rows, [warnings])}
 
 
 @stage("review prices", is_volatile=True)
@@ -99,4 +111,4 @@ def review_prices(
 @stage("hold back corrections")
 def hold_back_corrections(bars: Ref, corrections: Ref, cutoff: pd.Timestamp) -> Outputs:
     """The bars up to the cutoff as they stood on it, so that a later correction waits for the next fit."""
-    return {"bars": undo(bars.arrow(), late_corrections(corrections.read(), cutoff))}
+    return {"bars": undo_corrections(bars.arrow(), late_corrections(corrections.read(), cutoff))}

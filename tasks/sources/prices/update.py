@@ -25,7 +25,7 @@ class Span:
 def update(
     store: PriceStore, ticker: str, span: Span, download: Callable[[pd.Timestamp], pd.DataFrame], gives_ranges: bool
 ) -> PriceHistory:
-    """`download` gives the ticker's bars from a day on. If it fails, the store stays as it was."""
+    """The updated series. `download` gives the ticker's bars from a day on; if it fails, the store is unchanged."""
     with store.locked():
         stored = store.read(ticker)
     if stored and gives_ranges and stored.asked_from <= span.start and _was_checked_lately(stored, span):

@@ -60,7 +60,7 @@ def download(ticker: str, start: pd.Timestamp, last_close: pd.Timestamp, timeout
 
 
 def _complete_last_bar(reply: pd.DataFrame, quote: Mapping[str, Any], last_close: pd.Timestamp) -> pd.DataFrame:
-    """Yahoo may leave a finished bar's prices null for hours, while its quote has the close.
+    """Fills a finished bar from the quote, since Yahoo may leave its prices null for hours.
 
     Of the bars that stay without a close, only those with some sign of trading are kept.
     """

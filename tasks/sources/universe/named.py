@@ -45,7 +45,7 @@ Reader = Callable[[SourceSettings, pd.Timestamp], tuple[pd.DataFrame, int]]
 def download_listings(
     name: str, source: SourceSettings, day: pd.Timestamp, has_stored_list: bool
 ) -> Iterator[Download]:
-    """The best source first. The next is asked only if the caller goes on."""
+    """What each source gives, the best first. The next is asked only if the caller goes on."""
     for origin, read in SOURCES[name].items():
         if has_stored_list and origin == LAST_RESORT:
             continue

@@ -65,7 +65,7 @@ class MatchedListing:
         return membership
 
     def _by_spans(self, spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> Membership:
-        """A listing that records who left is believed as it stands."""
+        """The members by a listing that records who left, which is believed as it stands."""
         dates = self.listing.reindex(columns=["first_date", "last_date"]).astype("datetime64[us]")
         listed = self.listing.loc[~(dates["first_date"] > end) & ~(dates["last_date"] < start), "ticker"]
         spans = spans[spans["ticker"].isin(listed)]
@@ -84,7 +84,7 @@ class MatchedListing:
         return membership
 
     def _by_survivors(self, spans: pd.DataFrame, bars: Ref, end: pd.Timestamp, saved_on: pd.Timestamp) -> Membership:
-        """A listing of one day's members can't say who else was one earlier, so it removes no one who failed."""
+        """The members by a list of one day. It can't say who else was one earlier, so it removes no one who failed."""
         last_day, trading = _still_trading(bars, end)
         unlisted = self._tickers_not_in(spans["ticker"])
         stopped = [ticker for ticker in unlisted if ticker not in trading]

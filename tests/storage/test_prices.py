@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from storage.filenames import safe_name
+from storage.prices import safe_name
 
 
 @pytest.mark.parametrize(
