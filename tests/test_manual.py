@@ -90,7 +90,7 @@ def test_the_tables_load_in_pandas_as_the_manual_says(demo, shell):
     ("command", "message"),
     [
         ("run us --prices prices --set cluster.metrc=dtw", "did you mean cluster.metric?"),
-        ("run us --prices nowhere", "no file or folder"),
+        ("check nowhere", "no file or folder"),
         ("run nobody", "afterbell init nobody"),
         ("run us --prices prices --until lunch", "not a stage"),
         ("report kr", "has no report yet"),

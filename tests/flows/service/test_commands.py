@@ -7,6 +7,9 @@ import httpx
 import pandas as pd
 import psutil
 
+from flows.config.layers import load_pipeline
+from flows.engine.run import running_inline
+from flows.nightly import run_night
 from tests.flows.service.harness import Shell, are_gone, children, eventually, finish, inbox, start_stuck_command
 
 
@@ -28,10 +31,10 @@ def test_a_run_with_nothing_new_imports_no_heavy_library_even_with_the_exports_o
         "PREFECT_API_URL": "http://127.0.0.1:1/api",
         "PREFECT_API_AUTH_STRING": (spare.home / ".prefect" / "password").read_text(),
     }
-    assert Shell(spare.home, exports).run("afterbell", "run", "sim").returncode == 0
-    done = Shell(spare.home, {}).run(
-        "python", "-X", "importtime", "-c", "from flows.cli import main; main()", "run", "sim"
-    )
+    with running_inline(load_pipeline("sim", spare.home), "published") as run:
+        run_night(run)
+    command = "python", "-X", "importtime", "-c", "from flows.cli import main; main()", "run", "sim"
+    done = Shell(spare.home, exports).run(*command)
     imported = {line.rpartition("|")[2].strip() for line in done.stdout.splitlines() if line.startswith("import time")}
     assert done.returncode == 0 and "prefect" in imported
     assert not imported & {"torch", "transformers", "numba", "sklearn", "statsmodels", "distributed", "yfinance"}
