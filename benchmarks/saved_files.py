@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from flows.pipeline import compose
-from flows.presets import PRESETS
-
+from flows.config.layers import compose
+from flows.config.model import PRESETS
 from storage.cache import StageCache
 from storage.errors import DataError
 from tasks.sources.files.listing import scan_files
