@@ -98,7 +98,7 @@ def measure_stage(screened: Refs, cache: StageCache, settings: ClusterSettings, 
     from tasks.cluster.task import cluster_tickers
 
     started = time.perf_counter()
-    refs, _ = cluster_tickers.execute(cache, screened["zscores"], screened["screen"], settings, seed)
+    refs, _ = cluster_tickers.execute(cache, screened["zscores"], screened, settings, seed)
     seconds, sizes = time.perf_counter() - started, refs["clusters"].read()["cluster"].value_counts().tolist()
     return f"{seconds:.1f} s, peak {peak_megabytes():,.0f} MB; clusters of {sizes}"
 
@@ -127,7 +127,9 @@ def main() -> None:
     if not args.stage:
         compare(prices, args)
         return
-    settings = ClusterSettings(n_clusters=args.clusters, metric=args.metric, max_iter=args.max_iter, band=args.band)
+    settings = ClusterSettings(
+        on="prices", n_clusters=args.clusters, metric=args.metric, max_iter=args.max_iter, band=args.band
+    )
     with TemporaryDirectory() as folder:
         cache = StageCache(Path(folder))
         print(in_new_process(measure_stage, in_new_process(screen, prices, cache), cache, settings, args.seed))

@@ -26,7 +26,7 @@ def main(ticker_count: int = 3500, bar_count: int = 2000) -> None:
             bars = pd.DataFrame(walk.astype("float32"), days, BAR_VALUES, float)
             store.write(ticker, PriceHistory(bars, bars, days[0], days[-1]))
         print(f"store: {sum(path.stat().st_size for path in store.folder.glob('*/*')) / 1e6:.0f} MB")
-        listing = conform(pd.DataFrame({"date": days[-1], "ticker": tickers, "name": ""}), MEMBERS)
+        listing = conform(pd.DataFrame({"date": days[-1], "ticker": tickers, "name": "", "industry": ""}), MEMBERS)
         members = cache.put("members", None, {"members": listing})[0]["members"]
         for label in ("first", "unchanged"):
             started = time.perf_counter()

@@ -36,7 +36,7 @@ def forecast_period(run: Run, inputs: Inputs, period: Period) -> Forecasts:
     text = fit.embed(run, inputs, period)
     history = fit.history(run, inputs, text, period.cutoff(inputs))
     outliers = fit.outliers(run, history)
-    clusters = fit.cluster(run, outliers)
+    clusters = fit.cluster(run, history, outliers)
     features = fit.features(run, history, outliers, clusters)
     models = fit.train(run, features)
     return fit.forecast(run, inputs, text, Fit(period.cutoff(inputs), outliers, clusters, features, models), period)

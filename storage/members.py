@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from filelock import FileLock
 
 from storage.errors import DataError
-from storage.schemas.market import MEMBERS
+from storage.schemas.market import LISTED_FACTS, MEMBERS
 from storage.tables import conform
 from storage.versioned import read_versioned, write_versioned
 
@@ -19,6 +20,11 @@ REFUSED_KEY = b"afterbell.refused"
 ONE_DAY = pd.Timedelta(days=1)
 # Thirty years of daily changes among 4,000 members make 30 million.
 MAX_HISTORY_ROWS = 40_000_000
+
+
+def members_table(history: pd.DataFrame) -> pa.Table:
+    """The rows of MEMBERS. Many listings give no industry, and nor did the first stores."""
+    return conform(history if "industry" in history else history.assign(industry=None), MEMBERS)
 
 
 def listing_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
@@ -31,7 +37,7 @@ def listing_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
 def history_of_spans(spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
     """The lists in force from `start` to `end`.
 
-    `spans` has `ticker`, `name`, `first_date` and `last_date`. Both dates count, and one that is absent is open.
+    `spans` has `ticker`, `name`, `industry`, `first_date` and `last_date`. Both dates count; an absent one is open.
     """
     bounds = spans.reindex(columns=["first_date", "last_date"]).astype("datetime64[us]")
     joins, leaves = bounds["first_date"].fillna(start), bounds["last_date"].fillna(end) + ONE_DAY
@@ -43,7 +49,7 @@ def history_of_spans(spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp
             f"universe.members: its lists come to {rows:,} rows, and the limit is {MAX_HISTORY_ROWS:,}: "
             "keep fewer tickers or years."
         )
-    names = spans.groupby("ticker")["name"].last()
+    names = spans.reindex(columns=["ticker", *LISTED_FACTS]).groupby("ticker").last()
     is_member = np.zeros((len(dates), len(names) + 1), bool)
     for column, first, stop in zip(names.index.get_indexer(spans["ticker"]), firsts, stops, strict=True):
         is_member[first:stop, column] = True
@@ -59,9 +65,9 @@ def with_listing(history: pd.DataFrame, listing: pd.DataFrame, day: pd.Timestamp
     """`history` with `listing` in force from `day`, in place of any other list of that day."""
     day = max([day, *history["date"].tail(1)])
     earlier = history[history["date"] < day]
-    listed = conform(listing.assign(date=day).sort_values("ticker"), MEMBERS).to_pandas()
+    listed = members_table(listing.assign(date=day).sort_values("ticker")).to_pandas()
     previous = listing_on(earlier, day).assign(date=day)
-    if conform(previous, MEMBERS).equals(conform(listed, MEMBERS)):
+    if members_table(previous).equals(members_table(listed)):
         return earlier
     return pd.concat([earlier, listed], ignore_index=True)
 
@@ -77,7 +83,7 @@ class MemberStore:
 
     def read(self) -> pd.DataFrame:
         table = read_versioned(self.path, FORMAT) if self.path.exists() else MEMBERS.empty_table()
-        history: pd.DataFrame = table.to_pandas()
+        history: pd.DataFrame = members_table(table.to_pandas()).to_pandas()
         return history
 
     def was_checked_on(self, day: pd.Timestamp) -> bool:
@@ -90,9 +96,7 @@ class MemberStore:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_name(".lock")):
             history = with_listing(self.read(), listing, day)
-            table = conform(history, MEMBERS).replace_schema_metadata(
-                {CHECKED_KEY: str(day.date())} if is_final else {}
-            )
+            table = members_table(history).replace_schema_metadata({CHECKED_KEY: str(day.date())} if is_final else {})
             write_versioned(self.path, table, FORMAT)
         return history
 

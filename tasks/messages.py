@@ -128,6 +128,9 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "bar unfinished": "The bar of {closed} may still change, so this run is for {finished}: run later.",
     "no trading": "Nothing traded on {wanted}, so the forecast is from the close of {as_of}.",
     "stale prices": "The prices end on {as_of}, {age:,} days ago: the last session was {wanted}.",
+    # The clusters.
+    "no clusters": "No clusters: they need {needed} tickers with enough history.",
+    "clusters on prices": "cluster.metric is {metric}, which compares price paths, so the clusters are on prices.",
     # The features.
     "no ranks": "No ranks: they need {tickers} tickers. The score is the expected return.",
     "all outliers": "Every ticker is an outlier, so the models train on them all.",

@@ -20,7 +20,7 @@ SHAPES = {
     "lstm-60day": {FIRST_LAYER: (4 * 50, 1), "reader.layers.1.weight_ih_l0": (4 * 50, 50)},
     "mlp-index": {"reader.layers.0.weight": (16, OHLCV), "output.weight": (20, 16)},
     # The reader's units, the day's return, and four each of cluster means and distances.
-    "tokyo-clusters": {"head.0.weight": (96, 32 + 1 + 8)},
+    "tokyo-clusters": {"head.0.weight": (2 * 64, 32 + 1 + 8)},
 }
 
 

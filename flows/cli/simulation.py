@@ -1,4 +1,4 @@
-"""A simulated market with planted clusters, an outlier, and a signal in both prices and headlines."""
+"""A simulated market with clusters that move together, an outlier, and a signal in both prices and headlines."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +29,8 @@ DAILY_VOLATILITY, VOLATILITY_FACTORS = 0.012, (0.7, 1.3)
 FIRST_PRICES = 20, 200
 # Of Student's t, for returns with fat tails.
 TAIL_DEGREES = 6
-# In volatilities: the size of the market's move, and of the open's, high's and low's noise.
-MARKET_SHARE, BAR_NOISE = 0.4, 0.4
+# In volatilities: the size of the market's move, of a cluster's, and of the open's, high's and low's noise.
+MARKET_SHARE, CLUSTER_SHARE, BAR_NOISE = 0.4, 0.5, 0.4
 OVERNIGHT_SHARE = 0.2
 LOG_VOLUME, VOLUME_NOISE = 13, 0.4
 # The outlier's log price rises by this much, from and over these shares of the span.
@@ -42,6 +42,8 @@ class Simulation:
     tickers_per_cluster: int = 12
     # The share of each day's own move that is given back the next day.
     reversal: float = 0.15
+    # The share of each day's move of a cluster that carries on into the next.
+    cluster_momentum: float = 0.25
     # What a good or bad headline adds to the next day's return, in volatilities.
     news_effect: float = 0.6
     news_share: float = 0.3
@@ -64,6 +66,9 @@ class Simulation:
         shocks = random.standard_t(TAIL_DEGREES, shape) / np.sqrt(TAIL_DEGREES / (TAIL_DEGREES - 2))
         shocks[1:] += self.news_effect * tones[:-1] - self.reversal * shocks[:-1]
         volatility = DAILY_VOLATILITY * random.uniform(*VOLATILITY_FACTORS, len(tickers))
+        factors = random.standard_normal((len(days), len(TRENDS)))
+        factors[1:] += self.cluster_momentum * factors[:-1]
+        shocks[:, : len(groups)] += CLUSTER_SHARE * factors.repeat(self.tickers_per_cluster, axis=1)
         returns = volatility * (shocks + MARKET_SHARE * random.standard_normal((len(days), 1)))
         log_close = (
             np.log(random.uniform(*FIRST_PRICES, len(tickers))) + np.column_stack(paths) + returns.cumsum(axis=0)

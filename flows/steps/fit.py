@@ -55,8 +55,8 @@ def outliers(run: Run, history: Refs) -> Refs:
 
 
 @step
-def cluster(run: Run, outliers: Refs) -> Refs:
-    return run.runner.run(cluster_tickers, outliers["zscores"], outliers["screen"], run.config.cluster, run.config.seed)
+def cluster(run: Run, history: Refs, outliers: Refs) -> Refs:
+    return run.runner.run(cluster_tickers, history["returns"], outliers, run.config.cluster, run.config.seed)
 
 
 @step

@@ -6,8 +6,8 @@ from storage.schemas.common import DAY
 from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 
-# The panel up to the cutoff, as known then, without the price's level, which splits and dividends restate.
-HISTORY_BARS = [name for name in PANEL.names if name not in ("close", "known_on")]
+# The panel up to the cutoff, as known then. `close` is null unless the source's levels are free of hindsight.
+HISTORY_BARS = [name for name in PANEL.names if name != "known_on"]
 HISTORY = pa.schema([*map(PANEL.field, HISTORY_BARS), ("is_member", pa.bool_())])
 # The columns that later bars decide.
 HINDSIGHT = ("settled_return", "doubtful_return")
@@ -30,9 +30,11 @@ SCREEN = pa.schema(
 # Key: date, ticker.
 ZSCORES = pa.schema([("date", DAY), ("ticker", pa.string()), ("z", pa.float32()), ("is_member", pa.bool_())])
 
-# Key: ticker. Only fitted tickers make the mean lines; the others take the nearest.
+# Key: date, ticker. Only fitted tickers make the mean lines; the others take the nearest.
 CLUSTERS = pa.schema(
     [
+        ("on", pa.string()),  # returns or prices
+        ("date", DAY),  # the last session that the clustering saw. It is in force from the next
         ("ticker", pa.string()),
         ("cluster", pa.int16()),
         ("is_fitted", pa.bool_()),
@@ -40,8 +42,8 @@ CLUSTERS = pa.schema(
     ]
 )
 
-# Key: date, cluster.
-CLUSTER_MEANS = pa.schema([("date", DAY), ("cluster", pa.int16()), ("z", pa.float32())])
+# Key: date, cluster. On prices the level is a z-score, and on returns a log return above the market's so far.
+CLUSTER_MEANS = pa.schema([("date", DAY), ("cluster", pa.int16()), ("level", pa.float32())])
 
 # Sorted by its key: date, ticker. Float16 columns follow, named "daily.GROUP.NAME" or "summary.GROUP.NAME".
 FEATURES = pa.schema(
@@ -97,5 +99,5 @@ MEAN, EXCESS, SCORE = map(OUTPUT_NAMES.index, ("mean", "excess", "score"))
 VALIDATION = pa.schema(
     [("horizon", pa.int16()), ("date", DAY), ("ticker", pa.string())]
     + [("is_tradable", pa.bool_())]
-    + [(name, pa.float32()) for name in ("realized", "realized_excess", *OUTPUT_NAMES)]
+    + [(name, pa.float32()) for name in ("unit", "realized", "realized_excess", *OUTPUT_NAMES)]
 )

@@ -20,7 +20,8 @@ STEADY_BARS = BARS.append(pa.field("quoted_close", pa.float64()))
 
 # The universe, listed whole on each date on which it changed. Key: date, ticker.
 # A list with no member is one row with a null ticker. The first list also stands for the time before it.
-MEMBERS = pa.schema([("date", DAY), ("ticker", pa.string()), ("name", pa.string())])
+MEMBERS = pa.schema([("date", DAY), ("ticker", pa.string()), ("name", pa.string()), ("industry", pa.string())])
+LISTED_FACTS = ["name", "industry"]
 # The date of a list that comes with no history, such as the tickers in the user's files.
 UNDATED_LISTING = datetime(1900, 1, 1)
 

@@ -6,6 +6,9 @@ import pandas as pd
 from tasks.arrays.grid import Array
 
 MIN_TICKERS_TO_RANK = 5
+# RiskMetrics' daily decay of 0.94.
+VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))
+MIN_VOLATILITY = 1e-3
 
 
 def decayed_sum(values: Array, half_life: float) -> Array:
@@ -20,6 +23,10 @@ def decayed_mean(values: Array, half_life: float, prior_weight: float = 1e-9) ->
     """An exponentially weighted mean that skips NaN, and starts from `prior_weight` observations of zero."""
     means: Array = decayed_sum(values, half_life) / (decayed_sum(~np.isnan(values), half_life) + prior_weight)
     return means
+
+
+def ewma_volatility(returns: Array) -> Array:
+    return np.maximum(np.sqrt(decayed_mean(returns**2, VOLATILITY_HALF_LIFE)), MIN_VOLATILITY)
 
 
 def lag(values: Array, sessions: int = 1) -> Array:

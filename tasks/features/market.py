@@ -9,11 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean
+from tasks.arrays.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean, ewma_volatility
 
-# RiskMetrics' daily decay of 0.94.
-VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))
-MIN_VOLATILITY = 1e-3
 # In units of volatility. Beyond it, one day would dominate a trailing statistic.
 CLIP = 4.0
 VOLUME_HALF_LIFE = 15
@@ -86,7 +83,7 @@ class Market:
 
     @cached_property
     def volatility(self) -> Array:
-        return np.maximum(np.sqrt(decayed_mean(self.returns**2, VOLATILITY_HALF_LIFE)), MIN_VOLATILITY)
+        return ewma_volatility(self.returns)
 
     @cached_property
     def scaled(self) -> Array:

@@ -1,6 +1,7 @@
 """docs/features.md, made from the definitions beside the features' code."""
 
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from storage.schemas.fit import HISTORY, PROJECTION, SCREEN
 from storage.tables import conform
 from tasks.arrays.grid import Grid
+from tasks.features.clusters import path_features
 from tasks.features.market import Market
 from tasks.features.readout import TARGETS
 from tasks.features.table import FITTED_GROUPS, PRICE_GROUPS, FitInputs, kind_of
@@ -33,6 +35,7 @@ def features_page() -> str:
     market, fit = _one_bar()
     groups = {group: compute(market) for group, compute in PRICE_GROUPS.items()}
     groups |= {group: compute(market, fit) for group, compute in FITTED_GROUPS.items()}
+    groups["cluster"] = chain(groups["cluster"], path_features(market, fit.screen, fit.clusters))
     lines = [INTRODUCTION]
     for group, features in groups.items():
         names = defaultdict(list)
@@ -49,7 +52,7 @@ def _one_bar() -> tuple[Market, FitInputs]:
     keys = pd.DataFrame({"ticker": ["A"], "date": day, "split_date": day, "cutoff": day, "crossed_on": pd.NaT})
     history = conform(keys.reindex(columns=HISTORY.names, fill_value=1), HISTORY)
     screen = keys.reindex(columns=SCREEN.names, fill_value=1)
-    clusters = keys.assign(cluster=0, is_fitted=True, distances=[np.ones(1)])
+    clusters = keys.assign(on="returns", cluster=0, is_fitted=True, distances=[np.ones(1)])
     projection = pd.DataFrame({"name": [*TARGETS, "vector_0"], "weights": [np.ones(1)] * 3}, columns=PROJECTION.names)
     market = Market(Grid.of(history), pd.DatetimeIndex([day]))
     return market, FitInputs(screen, clusters, None, projection)

@@ -1,10 +1,10 @@
-"""The feature groups that come from prices, volume and the calendar. None depends on a level or on a fit."""
+"""The feature groups that come from prices, volume and the calendar. None depends on a fit."""
 
 import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
-from tasks.arrays.trailing import day_mean, decayed_mean, decayed_peak, lag, trailing_sum
+from tasks.arrays.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, lag, trailing_sum
 from tasks.features.market import CLIP, SMALLEST_MOVE, VOLUME_HALF_LIFE, Feature, Features, Market
 
 # In volatilities.
@@ -47,6 +47,10 @@ def rank_features(market: Market) -> Features:
     location = market.relative(market.close_location)
     yield Feature("close_location", "The close's place in its bar, relative", location, scale=1.5)
     yield Feature("gap", "The overnight return, relative", market.relative(market.gap), scale=1.5)
+    intraday = day_ranks(market.of_members(-market.column("log_open")))
+    yield Feature("intraday", "The rank of the return from the open to the close", intraday)
+    yield Feature("range", "The rank of the high-low range", day_ranks(market.of_members(market.range)))
+    yield Feature("volume", "Log volume less its trailing mean, relative", market.relative(market.relative_volume), 1.5)
 
 
 def volatility_features(market: Market) -> Features:
@@ -136,6 +140,19 @@ def market_features(market: Market) -> Features:
     yield Feature("beta_move", "`beta` times the market's return", beta * market.mean_return, scale=3)
     size = decayed_mean(day_mean(market.of_members(np.abs(market.scaled))), half_life=2)
     yield Feature("market_volatility", "The members' mean absolute return of late", size, scale=5, shift=-3.75)
+
+
+def size_features(market: Market) -> Features:
+    """Levels, as ranks. They are built only from a source in which they can't tell the future."""
+    value = np.where(market.usual_traded_value > 0, market.usual_traded_value, np.nan)
+    close = market.panel.values("close")
+    levels = {
+        "traded_value": ("the usual traded value", value),
+        "price": ("the quoted close", close),
+        "illiquidity": ("volatility over the root of the usual traded value", market.volatility / np.sqrt(value)),
+    }
+    for name, (what, level) in levels.items():
+        yield Feature(name, f"The rank of {what} among the members", day_ranks(market.of_members(level)))
 
 
 def season_features(market: Market) -> Features:

@@ -17,6 +17,7 @@ Group = Literal[
     "habits",
     "market",
     "seasons",
+    "size",
     "peers",
     "cluster",
     "text",
@@ -25,8 +26,8 @@ Group = Literal[
 
 
 class FeatureSettings(Settings):
-    inputs: CommaList[Group] = Field(list(get_args(Group)), min_length=1)
-    """The groups of features that the models may see."""
+    inputs: CommaList[Group] = Field([group for group in get_args(Group) if group != "peers"], min_length=1)
+    """The groups of features that the models may see. `peers` is no default, since the clusters do its job."""
     select: bool = True
     """Use the cluster and text groups only if they improve the ranges, the ranking or the mean out of sample."""
     text_dimensions: Literal["readout"] | int = "readout"

@@ -42,6 +42,7 @@ PRICE_GROUPS: dict[str, Callable[[Market], Features]] = {
     "habits": prices.autocorrelation_features,
     "market": prices.market_features,
     "seasons": prices.season_features,
+    "size": prices.size_features,
     "peers": peer_features,
 }
 FITTED_GROUPS: dict[str, Callable[[Market, FitInputs], Features]] = {

@@ -13,6 +13,7 @@ from storage.schemas.forecasts import SKIPPED
 from storage.tables import Ref, Refs, conform
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
+from tasks.cluster.description import latest_clusters
 from tasks.embed.coverage import coverage_note
 from tasks.features.market import Market
 from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistics
@@ -25,7 +26,7 @@ from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
 from tasks.stage import stage
 
 MIN_TRAINING_BARS = 20
-CROSS_SECTIONAL = ("ranks", "peers")
+CROSS_SECTIONAL = ("ranks", "size", "peers")
 OPTIONAL = ("cluster", "text", "market_text")
 # What baselines and the longest window read before the first session that is forecast.
 MIN_CONTEXT_SESSIONS = 60
@@ -69,6 +70,8 @@ def _available_groups(
     settings: FeatureSettings, market: Market, clusters: Ref, unready: dict[str, list[Note]]
 ) -> tuple[list[str], list[Note]]:
     absent: list[str] = [] if clusters.rows else ["cluster"]
+    if market.panel.table["close"].null_count:
+        absent.append("size")
     notes = []
     if not market.has_market.any():
         absent += CROSS_SECTIONAL
@@ -93,7 +96,7 @@ def build_recent_features(
     days = _dates(panel)
     first = days[max(days.searchsorted(cutoff) - max(window, MIN_CONTEXT_SESSIONS), 0)]
     start = warm_up_start(first)
-    rows, wanted = read_members(panel, members, top, [*HISTORY_BARS, "close"], start, cutoff, last)
+    rows, wanted = read_members(panel, members, top, HISTORY_BARS, start, cutoff, last)
     for name in HINDSIGHT:
         rows = rows.set_column(rows.column_names.index(name), name, pa.nulls(len(rows), pa.float32()))
     grid = Grid.of(rows, sorted({*pc.unique(rows["date"]).to_pandas(), last}))
@@ -126,7 +129,7 @@ def _quotes(grid: Grid, is_usable: Array, screen: pd.DataFrame, clusters: pd.Dat
         "date": grid.dates[days],
         "ticker": grid.tickers[tickers],
         "close": grid.values("close")[is_usable],
-        "cluster": clusters.set_index("ticker")["cluster"].reindex(grid.tickers).to_numpy(float)[tickers],
+        "cluster": latest_clusters(clusters)["cluster"].reindex(grid.tickers).to_numpy(float)[tickers],
         "is_outlier": has_crossed(zscores(grid, screen), grid, screen)[is_usable],
     }
     return conform(pd.DataFrame(quotes), QUOTES)

@@ -1,5 +1,7 @@
 """Corrects each day's intervals, volatility and chance of a rise by the fit's own recent errors."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -12,6 +14,12 @@ HALF_LIFE_SESSIONS = 60
 # With few errors to go by, the intervals stay near the model's own, as if this many had confirmed them.
 PRIOR_ROWS = 50
 LOG_FACTORS = np.linspace(-1.5, 1.5, 61)
+# How the log of a day's ranges answers the log of the latest errors' size, and their mean in deviations. Stronger
+# answers steady the coverage further, at a cost in pinball loss.
+SIZE_RESPONSE, SIZE_HALF_LIFE = 0.3, 2
+FALL_RESPONSE, FALL_HALF_LIFE = 0.12, 1
+# In deviations.
+MAX_STATE_ERROR, NORMAL_MEAN_ERROR = 5, np.sqrt(2 / np.pi)
 # In deviations, squared.
 MAX_SQUARED_ERROR = 100
 # A log return below this is an unchanged price.
@@ -22,6 +30,31 @@ LEVEL_PRIOR_SESSIONS, LEVEL_PRIOR_ROWS = 10, 500
 # A ridge penalty that expects the slope of outcomes on chances to be within about 0.3 of 1.
 SLOPE_PENALTY = 3
 MIN_CHANCE = 0.001
+
+
+def with_market_state(validation: Predictions, live: Predictions, horizon: int) -> tuple[Predictions, Predictions]:
+    """Both, with every range of a day widened after a few days of large errors or of falls, and narrowed after calm."""
+    errors = _Errors(validation, live, horizon)
+    scaled = (errors.errors / normal_deviation(errors.offsets)).clip(-MAX_STATE_ERROR, MAX_STATE_ERROR)
+
+    def recent(values: Array, half_life: float) -> Array:
+        """For each session, the mean of the latest errors' values, drawn toward zero where they are few."""
+        totals, rows = (
+            np.bincount(errors.known_on, weights, errors.length) for weights in (values, np.ones(len(values)))
+        )
+        means: Array = decayed_sum(totals, half_life) / (decayed_sum(rows, half_life) + PRIOR_ROWS)
+        return means
+
+    sizes = np.abs(scaled) / NORMAL_MEAN_ERROR - 1
+    surprise = np.log1p(recent(sizes, SIZE_HALF_LIFE)) - np.log1p(recent(sizes, HALF_LIFE_SESSIONS))
+    factors = np.exp((SIZE_RESPONSE * surprise - FALL_RESPONSE * recent(scaled, FALL_HALF_LIFE)) / np.sqrt(horizon))
+
+    def widened(rows: Predictions, first: int) -> Predictions:
+        median, outputs = rows.quantiles[:, [MEDIAN]], rows.outputs.copy()
+        outputs[:, : len(LEVELS)] = median + (rows.quantiles - median) * factors[first + rows.sessions, None]
+        return replace(rows, outputs=outputs)
+
+    return widened(validation, 0), widened(live, errors.first_live)
 
 
 def calibrate(validation: Predictions, live: Predictions, horizon: int) -> tuple[Array, Array]:

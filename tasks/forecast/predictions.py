@@ -1,12 +1,12 @@
-"""A model's raw outputs for one horizon, and the ensemble of several."""
+"""A model's raw outputs for one horizon."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
 from storage.schemas.fit import EXCESS, MEAN, SCORE
 from tasks.arrays.grid import Array
+from tasks.arrays.quantiles import NORMAL_QUANTILES
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 
 # In the day's mean absolute forecasts. Outputs scale with volatility, so one crash would lead to huge ones for weeks.
@@ -22,6 +22,13 @@ class Predictions:
     realized: Array  # NaN where unknown
     realized_excess: Array
     is_tradable: Array
+    unit: Array  # the trailing volatility over the horizon
+
+    def completed(self) -> "Predictions":
+        """With what the model left out: the mean stands for the excess and the score, and the ranges are normal."""
+        mean = np.nan_to_num(self.mean)[:, None]
+        defaults = np.hstack([mean + self.unit[:, None] * NORMAL_QUANTILES, mean, mean, mean], dtype=np.float32)
+        return replace(self, outputs=np.where(np.isnan(self.outputs), defaults, self.outputs))
 
     @property
     def quantiles(self) -> Array:
@@ -60,14 +67,7 @@ class Predictions:
         counts: Array = np.bincount(self.sessions)[self.sessions]
         return counts >= MIN_TICKERS_TO_RANK
 
-    def standardised_score(self) -> Array:
-        centred = self.score - self.day_mean(self.score)
+    def standardised(self, values: Array) -> Array:
+        centred = values - self.day_mean(values)
         scores: Array = centred / np.sqrt(self.day_mean(centred**2) + 1e-12)
         return scores
-
-
-def average(members: list[Predictions]) -> Predictions:
-    """The ensemble, with equal weights: validation is too short to tell members this alike apart."""
-    outputs = reduce(np.add, (member.outputs for member in members)) / len(members)
-    outputs[:, SCORE] = sum(member.standardised_score() for member in members) / len(members)
-    return replace(members[0], outputs=outputs)

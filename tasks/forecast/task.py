@@ -11,11 +11,12 @@ import safetensors.numpy
 
 from storage.cache import Outputs
 from storage.schemas.fit import OUTPUT_NAMES
-from storage.schemas.forecasts import ENSEMBLE, FORECASTS, QUANTILES
+from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
-from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation
-from tasks.forecast.predictions import Predictions, average
+from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation, with_market_state
+from tasks.forecast.ensemble import Pair, combine
+from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 from tasks.sources.calendar import sessions_after
 from tasks.stage import stage
@@ -65,13 +66,14 @@ class Forecaster:
         # Returns as they were known on their own day, so that a backtest calibrates as each night did.
         realized = self.data.outcomes(self.data.log_returns)[cells]
         unknown, is_tradable = np.full(len(cells), np.nan, np.float32), self.data.is_tradable[cells]
+        units = self.data.units(cells)
 
         def predict(model: tuple[ModelSpec, Refs]) -> list[Predictions]:
             spec, fit = model
             weights = safetensors.numpy.load_file(fit[WEIGHTS].path)
             outputs = make_model(spec.name, spec.settings).predict(weights, self.data, cells)
             return [
-                Predictions(sessions, outputs[:, column], realized[:, column], unknown, is_tradable)
+                Predictions(sessions, outputs[:, column], realized[:, column], unknown, is_tradable, units[:, column])
                 for column in range(realized.shape[1])
             ]
 
@@ -80,12 +82,10 @@ class Forecaster:
             live = list(pool.map(predict, members))
         for column, horizon in enumerate(self.data.horizons):
             pairs = {
-                spec.name: (_on_validation(fit, horizon), member[column])
+                spec: (_on_validation(fit, horizon), member[column])
                 for (spec, fit), member in zip(members, live, strict=True)
             }
-            pairs[ENSEMBLE] = average([pair[0] for pair in pairs.values()]), average([rows[column] for rows in live])
-            for name, pair in pairs.items():
-                yield name, horizon, calibrated_columns(*pair, horizon)
+            yield from ((name, horizon, columns) for name, columns in member_columns(pairs, horizon))
         for baseline in (model for model in models if not model[0].is_member):
             for horizon, rows in zip(self.data.horizons, predict(baseline), strict=True):
                 yield baseline[0].name, horizon, baseline_columns(rows)
@@ -110,15 +110,27 @@ class Forecaster:
 
 
 def _on_validation(fit: Refs, horizon: int) -> Predictions:
-    facts = ("realized", "realized_excess", "is_tradable")
+    facts = ("realized", "realized_excess", "is_tradable", "unit")
     rows = fit["validation"].read(["date", *OUTPUT_NAMES, *facts], [("horizon", "==", horizon)])
     outputs = rows[list(OUTPUT_NAMES)].to_numpy()
     return Predictions(rows["date"].factorize()[0], outputs, *(rows[name].to_numpy() for name in facts))
 
 
+def member_columns(pairs: dict[ModelSpec, Pair], horizon: int) -> Iterator[tuple[str, Columns]]:
+    """Each member's numbers, and the ensemble's. Its core is the networks or, with none, all the members."""
+    completed = {spec: (seen.completed(), live.completed()) for spec, (seen, live) in pairs.items()}
+    for spec, (_, live) in pairs.items():
+        # A baseline that has joined is still what the ensemble is measured against.
+        is_baseline = spec.name in BASELINES and np.isnan(live.quantiles).all()
+        yield spec.name, baseline_columns(live) if is_baseline else calibrated_columns(*completed[spec], horizon)
+    core = [spec for spec in pairs if spec.is_network] or list(pairs)
+    ensemble = combine([completed[spec] for spec in core], [completed[spec] for spec in pairs if spec not in core])
+    yield ENSEMBLE, calibrated_columns(*ensemble, horizon)
+
+
 def calibrated_columns(validation: Predictions, live: Predictions, horizon: int) -> Columns:
     """A member's or the ensemble's numbers in a forecast row."""
-    shrunk = with_shrunk_medians(validation, live)
+    shrunk = with_market_state(*with_shrunk_medians(validation, live), horizon)
     quantiles, volatility = calibrate(*shrunk, horizon)
     mean = shrunk_mean(validation, live, horizon)
     is_ranked = live.has_ranks() & validation.has_ranks().any()

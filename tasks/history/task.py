@@ -11,7 +11,9 @@ from storage.errors import DataError
 from storage.schemas.fit import HINDSIGHT, HISTORY, HISTORY_BARS
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref
+from tasks.arrays.grid import Grid
 from tasks.history.cutoff import warm_up_start
+from tasks.history.levels import has_honest_levels
 from tasks.history.membership import read_members
 from tasks.stage import stage
 
@@ -20,6 +22,7 @@ MIN_SESSIONS = 120
 # The next session, and the one after it, which tells whether the next ends a month.
 SESSIONS_AHEAD = 2
 TEXT_PIECE_ROWS = 4096
+RETURNS = ["date", "ticker", "log_return", "traded_value"]
 
 
 @stage("history")
@@ -28,8 +31,10 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
     first = cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
     rows, _ = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], warm_up_start(first), cutoff, cutoff)
     is_known = pc.less_equal(rows["known_on"], cutoff)
-    hindsight = {name: pc.if_else(is_known, rows[name], None) for name in HINDSIGHT}
-    rows = pa.table([hindsight.get(name, rows[name]) for name in HISTORY.names], schema=HISTORY)
+    masked = {name: pc.if_else(is_known, rows[name], None) for name in HINDSIGHT}
+    if not (len(rows) and has_honest_levels(Grid.of(rows))):
+        masked["close"] = pa.nulls(len(rows), pa.float64())
+    rows = pa.table([masked.get(name, rows[name]) for name in HISTORY.names], schema=HISTORY)
 
     span = (pc.field("date") >= first) & (pc.field("date") <= cutoff)
     was_member = pc.field("ticker").isin(pc.unique(rows.filter(span & pc.field("is_member"))["ticker"]))
@@ -40,10 +45,15 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
             f"A fit needs {MIN_SESSIONS} sessions up to its cutoff, {cutoff:%Y-%m-%d}, and its members' prices have "
             f"{count}: give a longer history or a later date."
         )
+    beginning = pd.Timestamp(pc.min(panel.arrow(["date"])["date"]).as_py())
     calendar = sessions.arrow(["date"])
     is_about_members = was_member | pc.field("ticker").is_null()
     return {
         "history": history,
+        # From the prices' start, or the clusters' numbers would change whenever the history's start moved.
+        "returns": read_members(panel, members, top, RETURNS, beginning, cutoff, cutoff)[0].drop_columns(
+            "traded_value"
+        ),
         "warm_up": rows.filter(pc.field("date") < first),
         # No more than the features read, so that a calendar that has grown by a year leaves the fit cached.
         "calendar": calendar.slice(0, len(calendar.filter(pc.field("date") <= cutoff)) + SESSIONS_AHEAD),

@@ -28,7 +28,7 @@ def _describe(outliers: pd.DataFrame) -> pd.DataFrame:
     return outliers.assign(
         date=outliers["crossed_on"],
         kind="outlier",
-        action="left out of clustering and training",
+        action="left out of training",
         detail=[f"|z| reached {z:,.0f}" for z in outliers["peak_z"]],
         known_on=outliers["cutoff"],
         last_date=None,

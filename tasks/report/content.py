@@ -76,7 +76,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "prices": describe_prices(tables["panel"], tickers, day),
         "earlier": next(({"source": source, **found} for source, found in earlier if found), {}),
         "headlines": describe_headlines(tables.get("headlines"), tickers, day),
-        "clusters": describe_clusters(tables),
+        "clusters": describe_clusters(tables, day),
         "basis": verdict.basis,
         "cost_bps": subject.cost_bps,
         "evidence": {source: described for source, described in scored.items() if described},

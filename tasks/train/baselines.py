@@ -55,25 +55,36 @@ class Ewma(Unfitted):
 
 
 class Ridge:
-    """A linear model of the last session's features."""
+    """Linear models of the last session's features: one each for the mean, the excess return and the rank."""
 
     # As a share of the rows, since the features have about unit variance.
-    PENALTY = 0.05
+    PENALTY = 0.01
     MIN_PENALTY = 1000
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
         from sklearn.linear_model import ridge_regression
 
         cells = _sample(data, seed)
-        inputs = self._inputs(data, cells).astype(float)
-        labels = data.scaled_labels[cells].clip(-CLIP, CLIP)
-        slopes = ridge_regression(inputs, labels, max(self.PENALTY * len(cells), self.MIN_PENALTY), solver="cholesky")
-        return Fitted({"slopes": np.atleast_2d(slopes).T})
+        inputs, ranks = self._inputs(data, cells), data.label_ranks(data.split.training_end)
+        outcomes = data.scaled_labels[cells].clip(-CLIP, CLIP), data.scaled_excess[cells], ranks[cells]
+        labels = np.nan_to_num(np.hstack(outcomes))
+
+        def weights(rows: Array) -> Weights:
+            penalty = max(self.PENALTY * rows.sum(), self.MIN_PENALTY)
+            return {
+                "slopes": ridge_regression(inputs[rows].astype(np.float32), labels[rows], penalty, solver="cholesky").T
+            }
+
+        is_training = cells % len(data.dates) < data.split.training_end
+        return Fitted(weights(np.ones_like(is_training)), held_out_weights=weights(is_training))
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         parts = np.array_split(cells, len(cells) // MAX_ROWS + 1)
-        scaled = np.concatenate([self._inputs(data, part) @ weights["slopes"] for part in parts])
-        return outputs_of(data, cells, mean=scaled * data.units(cells), score=scaled)
+        scaled = np.concatenate([self._inputs(data, part) @ weights["slopes"].astype(float) for part in parts])
+        mean, excess, score = np.split(scaled, 3, axis=1)
+        outputs = outputs_of(data, cells, mean=mean * data.units(cells), score=score)
+        outputs[..., EXCESS] = excess * data.units(cells)
+        return outputs
 
     @staticmethod
     def _inputs(data: Dataset, cells: Array) -> Array:
@@ -110,7 +121,7 @@ class Har:
 
 
 def _sample(data: Dataset, seed: int) -> Array:
-    """Rows with every label. Nothing is chosen on validation, so these models fit on all of the history."""
+    """Some rows with every label, from all of the history."""
     cells = np.flatnonzero(~np.isnan(data.labels).any(axis=1))
     return np.sort(np.random.default_rng(seed).permutation(cells)[:MAX_ROWS])
 

@@ -24,4 +24,7 @@ class Model(Protocol):
     def fit(self, data: Dataset, seed: int) -> Fitted: ...
 
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
-        """Cells by horizons by OUTPUT_NAMES, in returns but for the score. NaN where it gives none."""
+        """Cells by horizons by OUTPUT_NAMES, in returns but for the score. NaN where it gives none.
+
+        `baselines.outputs_of` makes them from a mean, a score or both, which is all that a member needs to give.
+        """

@@ -10,7 +10,6 @@ from storage.schemas.fit import OUTPUT_NAMES
 from tasks.arrays.quantiles import LEVELS, MEDIAN
 from tasks.train.settings import NetworkSettings
 
-ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 # Where training starts: the distances between neighbouring quantiles of a daily return, in volatilities.
 STARTING_GAPS = (0.4, 0.6, 0.55, 0.55, 0.6, 0.4)
 # Keeps a diverging step from overflowing.
@@ -36,10 +35,23 @@ class Dropout(nn.Module):
         return values * is_kept.mul_(256 / (256 - dropped))
 
 
+class SwiGlu(nn.Module):
+    """Half of the inputs gate the other half, so that a layer can multiply features, such as a move by its volume."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        gates, signals = values.chunk(2, dim=-1)
+        return nn.functional.silu(gates) * signals
+
+
+# Each with the number of inputs that it takes for an output.
+ACTIVATIONS = {"swiglu": (SwiGlu, 2), "relu": (nn.ReLU, 1), "tanh": (nn.Tanh, 1)}
+
+
 def dense(inputs: int, width: int, depth: int, settings: NetworkSettings) -> nn.Sequential:
     layers: list[nn.Module] = []
+    activation, inputs_per_unit = ACTIVATIONS[settings.activation]
     for size in [inputs, *[width] * depth][:depth]:
-        layers += [nn.Linear(size, width), ACTIVATIONS[settings.activation](), Dropout(settings.dropout)]
+        layers += [nn.Linear(size, width * inputs_per_unit), activation(), Dropout(settings.dropout)]
     return nn.Sequential(*layers)
 
 
@@ -66,7 +78,7 @@ class Recurrent(Reader):
         super().__init__()
         self.is_causal = not is_bidirectional
         self.width = settings.width * (1 + is_bidirectional)
-        options = {"nonlinearity": settings.activation} if cell is nn.RNN else {}
+        options = {"nonlinearity": "tanh" if settings.activation == "tanh" else "relu"} if cell is nn.RNN else {}
         self.layers = nn.ModuleList(
             cell(size, settings.width, batch_first=True, bidirectional=is_bidirectional, **options)
             for size in [features, *[self.width] * (settings.depth - 1)]

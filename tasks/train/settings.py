@@ -6,7 +6,7 @@ from storage.schemas.forecasts import Baseline
 from tasks.settings import CommaList, Settings
 
 Architecture = Literal["mlp", "rnn", "gru", "lstm", "bilstm"]
-Member = Literal[Architecture, "ar", "arma"]
+Member = Literal[Architecture, "ridge", "reversal", "ar", "arma"]
 
 
 class NetworkSettings(Settings):
@@ -16,23 +16,23 @@ class NetworkSettings(Settings):
     """Units in each layer that reads the window."""
     depth: int = Field(1, ge=1, le=8)
     """How many such layers are stacked."""
-    head_width: int = Field(96, ge=0, le=2048)
+    head_width: int = Field(64, ge=0, le=2048)
     """Units in each of the two layers that join the window to the summary features. 0 makes the output linear."""
-    activation: Literal["relu", "tanh"] = "relu"
-    """The activation of the mlp, the rnn and the head."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    activation: Literal["swiglu", "relu", "tanh"] = "swiglu"
+    """The activation of the mlp, the rnn and the head. An rnn takes swiglu as relu."""
+    dropout: float = Field(0.0, ge=0, lt=1)
     """The share of each layer's outputs that is dropped in training."""
-    optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
+    optimizer: Literal["muon", "adamw", "adam", "rmsprop", "sgd"] = "muon"
     """The optimiser."""
     learning_rate: float = Field(0.004, gt=0)
     """The peak of the learning rate, which warms up and then decays."""
-    weight_decay: float = Field(0.1, ge=0)
+    weight_decay: float = Field(0.3, ge=0)
     """The optimiser's weight decay."""
-    steps: int = Field(3000, ge=1)
+    steps: int = Field(1600, ge=1)
     """The most training steps, whatever the size of the universe."""
     epochs: int = Field(30, ge=1)
     """The most passes over the training rows."""
-    batch_size: int = Field(1024, ge=1)
+    batch_size: int = Field(2048, ge=1)
     """Labelled rows in each step."""
     many_to_many: bool = True
     """Train rnn, gru and lstm with a loss at every session of the window. Never applies to mlp or bilstm."""
@@ -50,8 +50,8 @@ class ArmaSettings(Settings):
 
 
 class TrainSettings(ArmaSettings, NetworkSettings):
-    models: CommaList[Member] = Field(["mlp", "rnn", "gru", "lstm"], min_length=1)
-    """The members of the ensemble."""
+    models: CommaList[Member] = Field(["mlp", "gru", "ridge", "reversal"], min_length=1)
+    """The members of the ensemble. The networks are its core, and others join as far as validation supports them."""
     baselines: CommaList[Baseline] = Field(["zero", "reversal", "ridge", "ewma", "har"])
     """Simple forecasts that the members are measured against."""
 

@@ -45,6 +45,10 @@ class ModelSpec:
     is_member: bool
 
     @property
+    def is_network(self) -> bool:
+        return isinstance(self.settings, NetworkSettings)
+
+    @property
     def digest(self) -> str:
         return f"{self.name} {self.settings.model_dump_json()} {self.is_member}"
 
@@ -98,6 +102,7 @@ def _validate(model: Model, fitted: Fitted, data: Dataset, seed: int) -> pa.Tabl
         "date": data.dates[sessions],
         "ticker": data.tickers[tickers],
         "is_tradable": np.tile(data.is_tradable[cells], len(data.horizons)),
+        "unit": data.units(cells).T.ravel(),
         "realized": data.labels[cells].T.ravel(),
         "realized_excess": (data.scaled_excess[cells] * data.units(cells)).T.ravel(),
         **dict(zip(OUTPUT_NAMES, outputs.transpose(2, 1, 0).reshape(len(OUTPUT_NAMES), -1), strict=True)),

@@ -17,10 +17,12 @@ from tasks.progress import Advance, progress
 from tasks.train.dataset import Dataset
 from tasks.train.loss import Loss, gather
 from tasks.train.model import Fitted, Weights
+from tasks.train.muon import Muon
 from tasks.train.networks import Dropout, Network
 from tasks.train.settings import NetworkSettings
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "muon": Muon,
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
     "rmsprop": torch.optim.RMSprop,
@@ -36,7 +38,7 @@ AVERAGING_POWER = 3
 # How often validation is checked, and how many checks without a gain stop the training.
 CHECKS = 12
 PATIENCE = 4
-MAX_VALIDATION_ROWS = 60_000
+MAX_VALIDATION_ROWS = 30_000
 WARM_UP_SHARE = 0.05
 FINAL_RATE = 0.1
 # Fine-tuning's steps and learning rate, as shares of the training's.
@@ -117,7 +119,7 @@ class Learner:
             batch = self.windows.cells_in(ends)
             outputs = self.outputs(*self.windows.inputs(batch, scored, self.dtype))
             value = loss(outputs, batch[:, -scored:].flatten(), self.generator)
-            self.optimizer.zero_grad()
+            self.network.zero_grad()
             value.backward()
             torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
             self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * rate

@@ -38,7 +38,7 @@ def test_a_forecast_is_the_same_whatever_comes_after_its_close_and_its_deadline(
         run = desk.night(
             desk.news, f"text.model={model}", f"text.deadline={deadline:%H:%M}", *EVERYTHING, as_of=f"{DAY:%F}"
         )
-        assert {"text", "cluster", "peers"} <= set(output(run, "features", "groups").read().query("is_used")["group"])
+        assert {"text", "cluster"} <= set(output(run, "features", "groups").read().query("is_used")["group"])
         forecasts.append(rows_of(run))
     pd.testing.assert_frame_equal(forecasts[0], forecasts[1], check_exact=True)
     pd.testing.assert_frame_equal(forecasts[0], forecasts[2], check_exact=True)

@@ -10,7 +10,14 @@ from tests.flows.desk import Desk, output, rows_of, sessions, small_market
 
 DAYS = sessions("2020-01-02")
 START = "2023-06-01"
-NOTHING = {"tickers_per_cluster": 12, "reversal": 0, "news_effect": 0, "trend": 0, "has_outlier": False}
+NOTHING = {
+    "tickers_per_cluster": 12,
+    "reversal": 0,
+    "cluster_momentum": 0,
+    "news_effect": 0,
+    "trend": 0,
+    "has_outlier": False,
+}
 TRAINING = "train.steps=300", "train.batch_size=512"
 
 
@@ -51,9 +58,9 @@ def test_random_walks_show_no_skill_and_the_right_coverage(tmp_path):
         assert ((rows["realized"] - rows["expected_return"]) ** 2).sum() < 1.002 * (rows["realized"] ** 2).sum()
 
 
-def test_clusters_of_random_walks_say_nothing_of_the_returns_that_they_are_trained_on(desk):
+def test_price_clusters_of_random_walks_say_nothing_of_the_returns_that_they_are_trained_on(desk):
     bars, news = small_market(DAYS, **NOTHING)
-    run = desk.put(bars, news).night("features.select=false")
+    run = desk.put(bars, news).night("features.select=false", "cluster.on=prices")
     table = output(run, "features", "features").read().sort_values(["ticker", "date"])
     names = [name for name in table if name.startswith("summary.cluster.")]
     ahead = table.groupby("ticker")["log_return"].shift(-1)

@@ -22,6 +22,13 @@ def random_returns(sessions=300, tickers=12, seed=0):
     return pd.DataFrame(values, pd.bdate_range("2022-01-03", periods=sessions), [f"T{n:02}" for n in range(tickers)])
 
 
+def comoving_returns(sessions, momentum=0.0):
+    """Three groups of twelve. `momentum` is the share of a group's move that carries on into the next day."""
+    factors = random_returns(sessions, 3, seed=1)
+    factors += momentum * factors.shift(fill_value=0)
+    return random_returns(sessions, 36) + factors.to_numpy().repeat(12, axis=1)
+
+
 def panel_of(returns):
     """A NaN is a session without a bar."""
     rows = returns.stack().dropna().rename_axis(["date", "ticker"]).reset_index(name="log_return")
@@ -32,7 +39,7 @@ def panel_of(returns):
 
 
 def members_of(tickers, day="1900-01-01"):
-    return pd.DataFrame({"date": pd.Timestamp(day), "ticker": list(tickers), "name": None})
+    return pd.DataFrame({"date": pd.Timestamp(day), "ticker": list(tickers), "name": None, "industry": None})
 
 
 def history_of(cache, panel, members=None, cutoff=None, top=0, calendar=WEEKDAYS):
@@ -51,7 +58,7 @@ def screen_of(cache, returns, members=None):
 
 def clusters_of(cache, returns, members=None, **settings):
     refs = screen_of(cache, returns, members)
-    return refs | cluster_tickers.execute(cache, refs["zscores"], refs["screen"], ClusterSettings(**settings), 0)[0]
+    return refs | cluster_tickers.execute(cache, refs["returns"], refs, ClusterSettings(**settings), 0)[0]
 
 
 def features_of(cache, returns, members=None, **settings):

@@ -11,10 +11,11 @@ import pandas as pd
 import xxhash
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from flows.engine.results import Fit
+from flows.engine.results import Fit, Inputs
 from flows.engine.run import Run
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Ref
+from tasks.cluster.description import describe_members, latest_clusters, lines_to_draw
 from tasks.messages import skip_reasons
 from tasks.wording import tally
 
@@ -53,7 +54,7 @@ def _artifacts(run: Run) -> Iterator[Artifact]:
     if len(quality) or as_of:
         yield "data-quality", "What was repaired or left out.", _quality(quality)
     if made:
-        yield from _charts(made.fit)
+        yield from _of_fit(made.fit, run.results.inputs)
         yield "dropped-tickers", "Tickers left out of the fit, or with no forecast.", _dropped(quality, made.skipped)
         yield "top-forecasts", f"The best scores after the close of {as_of:%Y-%m-%d}.", _top(run, made.rows)
 
@@ -68,17 +69,25 @@ def _dropped(quality: pd.DataFrame, skipped: Ref) -> pd.DataFrame:
     return pd.concat([outliers, rows])[["ticker", "action", "detail"]]
 
 
-def _charts(fit: Fit) -> Iterator[Artifact]:
+def _of_fit(fit: Fit, inputs: Inputs | None) -> Iterator[Artifact]:
     fitted = f"The fit through {fit.cutoff:%Y-%m-%d}."
-    if len(means := fit.clusters["means"].read().dropna()):
-        sizes = fit.clusters["clusters"].read(["cluster"])["cluster"].value_counts()
-        lines = means.pivot(index="date", columns="cluster", values="z")
-        lines = lines.rename(columns=lambda number: f"cluster {number} ({sizes.get(number, 0):,} tickers)")
-        yield "clusters", fitted, line_chart(lines, "Each cluster's mean z-score")
+    if inputs and fit.clusters["clusters"].rows:
+        yield from _clusters(fit, inputs, fitted)
     if curves := [curve.read() for curve in fit.curves if curve.rows]:
         losses = pd.concat(curves).pivot(index="step", columns="model")
         charts = [line_chart(losses[f"{span}_loss"], f"Loss on {span}, by step") for span in ("validation", "training")]
         yield "training-curves", fitted, "\n\n".join(charts)
+
+
+def _clusters(fit: Fit, inputs: Inputs, fitted: str) -> Iterator[Artifact]:
+    latest, lines = latest_clusters(fit.clusters["clusters"].read()), lines_to_draw(fit.clusters["means"])
+    described = describe_members(latest, inputs.panel, inputs.members, fit.cutoff)
+    title = "Mean z-score" if latest["on"].iloc[0] == "prices" else "Log return above the market's, added up"
+    if len(lines.columns) < len(described):
+        title += f": the {len(lines.columns)} clusters that end furthest from zero"
+    lines = lines.rename(columns=lambda number: f"cluster {number} ({described['size'].get(number, 0):,} tickers)")
+    yield "clusters", fitted, line_chart(lines, title)
+    yield "cluster-members", fitted, described.round(2).reset_index(names="cluster")
 
 
 def _top(run: Run, forecasts: Ref) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Reads a listing: JPX's, KRX's, any table with a ticker column, or one ticker on each line.
 
-A listing has `ticker` and `name`. A dated one has a row for each span of membership, with its `first_date`, its
-`last_date` or both. A null date leaves that end open.
+A listing has `ticker`, `name` and `industry`. A dated one has a row for each span of membership, with its
+`first_date`, its `last_date` or both. A null date leaves that end open.
 """
 
 import re
@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from storage.errors import DataError, SettingsError
+from storage.schemas.market import LISTED_FACTS
 from tasks.sources.files.cells import naming_errors, read_rows
 from tasks.sources.files.dates import is_date, read_days
 from tasks.sources.files.settings import FileSettings
@@ -29,6 +30,7 @@ NAME_HEADERS = (
     *("name", "security", "company", "companyname"),
     *("銘柄名", "nameenglish", "종목명", "한글종목약명", "회사명"),
 )
+INDUSTRY_HEADERS = ("33業種区分", "33sectorname", "業種", "업종명", "업종", "gicssector", "sector", "industry")
 KRX_MARKET_HEADERS = ("marketid", "시장구분", "market")
 JPX_SECTION_HEADERS = ("市場商品区分", "sectionproducts")
 YAHOO_SUFFIXES = {"STK": ".KS", "KOSPI": ".KS", "유가": ".KS", "KSQ": ".KQ", "KOSDAQ": ".KQ", "코스닥": ".KQ"}
@@ -93,7 +95,7 @@ def from_table(table: pd.DataFrame, provider: str) -> pd.DataFrame:
 
 def listing_of(tickers: list[str], names: list[str] | None = None) -> pd.DataFrame:
     tickers = [ticker.strip().upper() for ticker in tickers]
-    return _in_order(pd.DataFrame({"ticker": tickers, "name": names or ""}, dtype=str))
+    return _in_order(pd.DataFrame({"ticker": tickers, "name": names or "", "industry": ""}, dtype=str))
 
 
 def is_dated(listing: pd.DataFrame) -> bool:
@@ -135,7 +137,9 @@ def _tickers_and_names(table: pd.DataFrame, provider: str) -> pd.DataFrame:
         codes = codes.mask(codes.str.fullmatch(r"\d{1,5}"), codes.str.zfill(6))
         if provider == "yahoo" and suffixes.notna().any():
             codes = codes.mask(codes.str.len() == 6, (codes + suffixes.astype(str)).fillna(""))
-    return pd.DataFrame({"ticker": codes, "name": _column(table, NAME_HEADERS)})
+    return pd.DataFrame(
+        {"ticker": codes, "name": _column(table, NAME_HEADERS), "industry": _column(table, INDUSTRY_HEADERS)}
+    )
 
 
 def _read_spans(table: pd.DataFrame, date_order: str) -> pd.DataFrame:
@@ -173,9 +177,9 @@ def _are_prices(table: pd.DataFrame) -> bool:
 
 
 def _in_order(listing: pd.DataFrame) -> pd.DataFrame:
-    """Sorted, without blank tickers or repeats, and with null for a blank name."""
-    key = [column for column in listing.columns if column != "name"]
-    listing = listing.assign(name=listing["name"].mask(listing["name"] == ""))
+    """Sorted, without blank tickers or repeats, and with null for a blank name or industry."""
+    key = [column for column in listing.columns if column not in LISTED_FACTS]
+    listing = listing.assign(**{fact: listing[fact].mask(listing[fact] == "") for fact in LISTED_FACTS})
     return listing[listing["ticker"] != ""].drop_duplicates(key).sort_values(key, ignore_index=True)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from storage.schemas.market import LISTED_FACTS
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.prices.settings import SourceSettings
 from tasks.sources.providers import describe_failure, get, http_status, within
@@ -65,7 +66,7 @@ def _from_url(url: str, source: SourceSettings, day: pd.Timestamp) -> tuple[pd.D
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, url.rpartition("/")[2])
         path.write_bytes(body)
-        return spell_for_provider(read_listing(path, source.provider, FileSettings())[["ticker", "name"]]), 0
+        return spell_for_provider(read_listing(path, source.provider, FileSettings())[["ticker", *LISTED_FACTS]]), 0
 
 
 def _from_krx_cache(market_id: str, source: SourceSettings, day: pd.Timestamp) -> tuple[pd.DataFrame, int]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from storage.errors import DataError
 from storage.members import history_of_spans, listing_on
 from storage.notes import Finding, Note, note, warning
-from storage.schemas.market import UNDATED_LISTING
+from storage.schemas.market import LISTED_FACTS, UNDATED_LISTING
 from storage.tables import Ref
 from tasks.sources.files.tickers import TickerIndex
 from tasks.wording import name_some
@@ -33,21 +33,22 @@ class MatchedListing:
 
     file_name: str
     listing: pd.DataFrame
-    priced: pd.DataFrame  # `ticker` and `name` of all that the prices have; the listing's name wins
+    priced: pd.DataFrame  # `ticker`, `name` and `industry` of all that the prices have; the listing's name wins
 
     @classmethod
     def of(cls, file_name: str, listing: pd.DataFrame, priced: pd.DataFrame) -> "MatchedListing":
         spelled = listing["ticker"].map(TickerIndex(priced["ticker"]).find).astype("str")
         listing = listing.assign(ticker=spelled.fillna(listing["ticker"]))
-        names = priced["ticker"].map(listing.groupby("ticker")["name"].last()).astype("str").fillna(priced["name"])
-        return cls(file_name, listing, priced[["ticker"]].assign(name=names))
+        listed = listing.groupby("ticker").last()
+        facts = {fact: priced["ticker"].map(listed[fact]).astype("str").fillna(priced[fact]) for fact in LISTED_FACTS}
+        return cls(file_name, listing, priced[["ticker"]].assign(**facts))
 
     def names_only(self) -> Membership:
         return Membership(self.priced.assign(date=UNDATED_LISTING))
 
     def narrow(self, bars: Ref, saved_on: pd.Timestamp) -> Membership:
         """Who is a member when. `saved_on` is the latest day that the listing can describe."""
-        spans = self.listing.drop(columns="name").merge(self.priced)
+        spans = self.listing.drop(columns=LISTED_FACTS).merge(self.priced)
         if spans.empty:
             raise DataError(
                 f"universe.members: {self.file_name} lists {name_some(self.listing['ticker'].unique().tolist())}, and "

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from storage.cache import Outputs
+from storage.members import members_table
 from storage.notes import note_rows, quality_table
-from storage.schemas.market import MEMBERS
-from storage.tables import Ref, conform
+from storage.tables import Ref
 from tasks.sources.files.listing import UserFiles
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.prices.settings import SourceSettings
@@ -30,7 +30,7 @@ def list_members(
 ) -> Outputs:
     """Every stored listing, with tonight's. When a listing can't be downloaded, the last good one stays in force."""
     history, warnings = update_members(folder, tickers, universe, source, files, day, is_trial)
-    return {"members": conform(history, MEMBERS), "notes": note_rows(warnings)}
+    return {"members": members_table(history), "notes": note_rows(warnings)}
 
 
 @stage("stored members", is_volatile=True)
@@ -39,7 +39,7 @@ def stored_members(
 ) -> Outputs:
     """Every stored listing."""
     history = recorded_members(folder, tickers, universe, provider, files)
-    return {"members": conform(history, MEMBERS), "notes": note_rows([])}
+    return {"members": members_table(history), "notes": note_rows([])}
 
 
 @stage("read listing", libraries=("chardet", "python-calamine"))
@@ -57,7 +57,7 @@ def apply_listing(
     matched = MatchedListing.of(path.name, read_listing(path, provider, files), members.read())
     membership = matched.names_only() if only_names else matched.narrow(bars, saved_on)
     return {
-        "members": conform(membership.members, MEMBERS),
+        "members": members_table(membership.members),
         "quality": quality_table(membership.findings),
         "notes": note_rows(membership.notes),
     }

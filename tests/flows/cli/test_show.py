@@ -29,7 +29,9 @@ def folder(tmp_path, cache, as_ref, sessions_of):
     live = Pipeline(tmp_path / "us", cache, as_ref, sessions_of())
     live.publish(forecasts_of(noisy_view(live.returns, 0.3).iloc[[4, 6, 7, 8]]))
     record = live.record(8)
-    members = as_ref(pd.DataFrame({"date": [pd.Timestamp(1900, 1, 1)], "ticker": "T03", "name": "Third"}), MEMBERS)
+    members = as_ref(
+        pd.DataFrame({"date": [pd.Timestamp(1900, 1, 1)], "ticker": "T03", "name": "Third", "industry": None}), MEMBERS
+    )
     skipped = as_ref(pd.DataFrame({"ticker": ["NEW"], "reason": "only 5 bars", "last_bar_on": None}), SKIPPED)
     verdict = judge_on(cache, live=record)
     keep_record.execute(cache, live.store.folder, record, verdict, skipped, members, live.sessions)

@@ -28,7 +28,7 @@ def collect(nights, standin, as_ref):
         members = pd.DataFrame({"date": pd.Timestamp("2024-03-01"), "ticker": list(standin.stocks), "name": names})
         settings = FeedSettings(requests_per_second=10_000, **feeds)
         bars = pd.concat({ticker: stock.bars for ticker, stock in standin.stocks.items()}, names=["ticker"])
-        market = as_ref(members, MEMBERS), as_ref(bars.reset_index().assign(adj_close=None), BARS)
+        market = as_ref(members.assign(industry=None), MEMBERS), as_ref(bars.reset_index().assign(adj_close=None), BARS)
         return fetch_news(Runner(nights.cache), nights.folder, *market, settings, utc(now))
 
     return run

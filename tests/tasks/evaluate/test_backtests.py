@@ -25,7 +25,7 @@ class Shelf:
 
     def data(self, returns=RETURNS, news=None):
         members = pd.DataFrame({"date": pd.Timestamp("1900"), "ticker": returns.columns, "name": ""})
-        return Data(self.as_ref(panel_of(returns), PANEL), self.as_ref(members, MEMBERS), news)
+        return Data(self.as_ref(panel_of(returns), PANEL), self.as_ref(members.assign(industry=None), MEMBERS), news)
 
     def news(self, text):
         stories = {"ticker": "T00", "text": text, "published_at": DAYS.tz_localize("UTC"), "first_seen": None}

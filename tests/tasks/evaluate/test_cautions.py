@@ -30,7 +30,7 @@ def test_survivorship_is_warned_of_where_the_data_shows_it(as_ref, last_bars, li
     members = pd.concat(
         pd.DataFrame({"date": pd.Timestamp(day), "ticker": names, "name": ""}) for day, names in listings.items()
     )
-    found = survivorship(as_ref(bars, BARS), as_ref(members, MEMBERS), DAYS[0], DAYS[-1])
+    found = survivorship(as_ref(bars, BARS), as_ref(members.assign(industry=None), MEMBERS), DAYS[0], DAYS[-1])
     assert [caution in in_words(note) for note in found] == ([True] if caution else [])
 
 

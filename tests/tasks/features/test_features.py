@@ -15,7 +15,7 @@ from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
 from tasks.features.task import build_recent_features
 from tests.notes import worded
-from tests.tasks.panels import WEEKDAYS, features_of, members_of, panel_of, random_returns
+from tests.tasks.panels import WEEKDAYS, comoving_returns, features_of, members_of, panel_of, random_returns
 
 
 def market_of(returns, calendar=WEEKDAYS):
@@ -64,7 +64,7 @@ def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):
     seen, fitted = (
         refs["features"].read().set_index(["date", "ticker"]).drop(columns=for_labels) for refs in (recent, fit)
     )
-    assert set(seen.index.get_level_values("date").year) == {2025, 2026} and "summary.cluster.mean" in seen
+    assert set(seen.index.get_level_values("date").year) == {2025, 2026} and "summary.cluster.mean_1" in seen
     pd.testing.assert_frame_equal(seen, fitted.loc[seen.index], check_exact=True)
 
 
@@ -108,6 +108,23 @@ def test_only_the_chosen_inputs_are_built_and_outliers_are_not_trained_on(cache)
     table = features_of(cache, returns, inputs="return,volume")["features"].read()
     assert [name for name in table if "." in name] == ["daily.return.scaled", "daily.volume.relative"]
     assert set(table.loc[table["is_usable"], "ticker"]) == set(returns.columns) - {"T00"}
+
+
+def test_a_clusters_mean_is_of_its_other_members_and_is_used_where_it_foretells(cache):
+    refs = features_of(cache, comoving_returns(800, momentum=0.4), inputs="return,cluster")
+    day = refs["features"].read().tail(36).set_index("ticker")
+    residuals = day["daily.return.scaled"].astype(float) - day["daily.return.scaled"].astype(float).mean()
+    assert day.loc["T00", "summary.cluster.mean_1"] == pytest.approx(3 * residuals["T01":"T11"].mean(), abs=0.01)
+
+
+@pytest.mark.parametrize(("has_splits", "has_failures"), [(True, True), (True, False), (False, True)])
+def test_size_is_a_feature_only_where_prices_are_as_quoted_and_failures_are_kept(cache, has_splits, has_failures):
+    returns = random_returns()
+    returns.iloc[200:, : 3 * has_failures] = np.nan
+    panel = panel_of(returns)
+    panel.loc[(panel["ticker"] >= "T09") & (panel["date"] > "2022-06") & has_splits, "close"] /= 5
+    table = features_of(cache, panel, inputs="return,size")["features"].read()
+    assert ("summary.size.price" in table) == (has_splits and has_failures)
 
 
 def test_a_group_that_adds_nothing_is_switched_off_and_named(cache):

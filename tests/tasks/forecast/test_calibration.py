@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from storage.schemas.fit import MEAN
 from tasks.arrays.quantiles import LEVELS
-from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, chance_of_rise
+from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, chance_of_rise, with_market_state
 from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 
@@ -17,7 +17,7 @@ def predictions(days, seed, deviation=1.0, claimed_signal=0.0, true_signal=0.0, 
     signal = random.standard_normal(rows)
     outputs = np.column_stack([np.tile(norm.ppf(LEVELS), (rows, 1)), *[claimed_signal * signal] * 2, signal])
     realized = true_signal * signal + deviation * random.standard_normal(rows)
-    return Predictions(np.arange(rows) // tickers, outputs, realized, realized, np.ones(rows, bool))
+    return Predictions(np.arange(rows) // tickers, outputs, realized, realized, np.ones(rows, bool), np.ones(rows))
 
 
 @pytest.mark.parametrize("deviation", [0.6, 1.0, 2.0])
@@ -31,6 +31,14 @@ def test_intervals_follow_a_change_after_the_cutoff():
     quantiles, _ = calibrate(predictions(120, 0), predictions(300, 1, deviation=2), horizon=1)
     assert quantiles[0, -2] == pytest.approx(1.28, rel=0.04)
     assert quantiles[-1, -2] == pytest.approx(2.56, rel=0.05)
+
+
+@pytest.mark.parametrize(("size", "shift"), [(3, 0), (1, -2)])
+def test_a_wild_or_falling_day_widens_the_ranges_once_it_is_known_and_for_a_few_days(size, shift):
+    validation, live = predictions(120, 0, tickers=1000), predictions(30, 1, tickers=1000)
+    live.realized[live.sessions == 4] = size * live.realized[live.sessions == 4] + shift
+    widths = with_market_state(validation, live, 1)[1].quantiles[::1000, -1] / norm.ppf(0.95)
+    assert widths[5] > 1.1 and widths[[4, 20]] == pytest.approx(1, abs=0.02)
 
 
 def test_an_error_counts_from_its_target_session_and_no_sooner():

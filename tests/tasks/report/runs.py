@@ -104,7 +104,7 @@ def finish(folder, sessions, returns, names=None, **settings):
     finished = Finished(run, None, None, {}, {})
     save, bars = finished.save, panel_of(returns).assign(log_return=lambda bars: bars["settled_return"])
     listing = pd.DataFrame({"date": returns.index[0], "ticker": tickers, "name": tickers.map(names or {})})
-    members = save(listing, MEMBERS)
+    members = save(listing.assign(industry="Toys"), MEMBERS)
     finished.inputs = Inputs(sessions, Prices(None, members), None, save(bars, PANEL), returns.index)
 
     cutoff = returns.loc[:AS_OF].index[-7]
@@ -128,9 +128,15 @@ def finish(folder, sessions, returns, names=None, **settings):
 def _two_clusters(tickers, days):
     """The first ticker alone is in cluster 0. The nth is n from that, and 50 from cluster 1."""
     numbers = np.arange(len(tickers))
-    columns = {"ticker": tickers, "cluster": np.minimum(numbers, 1), "is_fitted": True}
+    columns = {
+        "ticker": tickers,
+        "cluster": np.minimum(numbers, 1),
+        "is_fitted": True,
+        "on": "returns",
+        "date": days[-1],
+    }
     clusters = pd.DataFrame(columns).assign(distances=[[float(number), 50.0] for number in numbers])
-    means = pd.concat(pd.DataFrame({"date": days, "cluster": number, "z": number - 0.5}) for number in (0, 1))
+    means = pd.concat(pd.DataFrame({"date": days, "cluster": number, "level": number - 0.5}) for number in (0, 1))
     return clusters, means.head(len(means) if len(tickers) else 0)
 
 

@@ -90,7 +90,9 @@ def test_a_ticker_opens_its_prices_fan_record_headlines_and_distances(visit, usu
     ]
     assert page.locator(".headlines li small").all_inner_texts() == ["after the close"] * 2
     assert page.locator(".sentiment").all_inner_texts() == ["▼ −0.75", "▲ +0.90", "● 0.00"]
-    assert " ".join(page.locator("#distances .bars").inner_text().split()) == "Cluster 0 3.0 Cluster 1 its cluster 50.0"
+    assert (
+        " ".join(page.locator("#distances .bars").inner_text().split()) == "Cluster 0 3.00 Cluster 1 its cluster 50.00"
+    )
 
 
 def test_the_arrow_keys_walk_the_table_across_its_pages(visit, usual_report):

@@ -1,9 +1,25 @@
-// The standardised series, the clusters' mean lines and sizes, and the chosen ticker's distances.
+// The standardised series, the clusters' mean lines and members, and the chosen ticker's distances.
 
 const SERIES_A_FRAME = 250;
 const OUTLIERS_LABELLED = 6;
 const clusters = data.clusters;
+const areAllDrawn = () => clusters.drawn.length >= clusters.described.length;
 const clusterName = (number) => `Cluster ${number}`;
+
+const METHODS = {
+  returns: {
+    lede: "Tickers that move together, by their last two years of returns less the market's. The models see what each one's cluster has just done.",
+    lines: "Each cluster's log return above the market's, added up over the time that it was found on.",
+    distances: "From the ticker chosen in the table to the nearest clusters' centres. Shorter is more alike.",
+    absent: "None: the fit had too little of its history.",
+  },
+  prices: {
+    lede: "Each adjusted price is standardised on the first part of its history, and the clusters are found there. Right of the divide is data that they never saw.",
+    lines: "Each cluster's mean, numbered by how far it rose before the divide.",
+    distances: "From the ticker chosen in the table to the nearest mean lines. Shorter is more alike.",
+    absent: "None: it is an outlier, or the fit had too little of its history.",
+  },
+};
 
 function trainTestDivide(days) {
   return { x: days.findLastIndex((day) => day <= clusters.split_date), before: "train", after: "test" };
@@ -40,7 +56,7 @@ function seriesCard() {
     const name = order < OUTLIERS_LABELLED ? ticker[index] : null;
     return { kind: "line", look: "ink dashed", legend: "Outlier", name, endLabel: name, ys: series[index].values };
   });
-  const keys = clusters.sizes.map((_, number) => ({
+  const keys = (areAllDrawn() ? clusters.drawn : []).map((number) => ({
     kind: "line",
     look: seriesLook(number),
     legend: clusterName(number),
@@ -65,57 +81,58 @@ function seriesCard() {
 }
 
 function meansCard() {
-  const line = (ys, number) => ({
+  const line = (number, at) => ({
     kind: "line",
-    look: seriesLook(number),
+    look: seriesLook(areAllDrawn() ? number : at),
     name: clusterName(number),
     endLabel: String(number),
-    ys,
+    ys: clusters.means[at],
   });
-  return chartCard("Mean lines", "Each cluster's mean, numbered by how far it rose before the divide.", {
+  const some = areAllDrawn() ? "" : ` These are the ${clusters.drawn.length} that end furthest from zero.`;
+  return chartCard("Mean lines", METHODS[clusters.on].lines + some, {
     height: 320,
     across: dayAxis(clusters.mean_days),
-    layers: clusters.means.map(line),
+    layers: clusters.drawn.map(line),
     format: fixed(2),
-    divide: trainTestDivide(clusters.mean_days),
+    divide: clusters.on === "prices" ? trainTestDivide(clusters.mean_days) : undefined,
   });
 }
 
-function clusterBars(values, describe) {
-  const row = (value, number) => {
-    const bar = html("i", { class: seriesLook(number) });
-    bar.style.width = `${(100 * value) / Math.max(...values)}%`;
-    return [html("span", {}, clusterName(number)), bar, html("span", {}, describe(value, number))];
-  };
-  return html("div", { class: "bars" }, values.map(row));
+function membersCard() {
+  const industry = (row) => row.industry && `${row.industry} (${whole(100 * row.industry_share)}%)`;
+  const columns = [
+    { title: "Cluster", cell: ({ number }) => [clusterSwatch(number), String(number)] },
+    { title: "Tickers", cell: ({ size }) => whole(size) },
+    clusters.described.some(industry) && { title: "Main industry", look: "text", cell: industry },
+    { title: "Most traded", look: "text", cell: (row) => html("bdi", {}, row.best_known) },
+  ];
+  return card("Members", "", table("The clusters' members", columns.filter(Boolean), clusters.described));
 }
 
 function distances() {
   const ticker = data.tickers.ticker[chosen.ticker];
   const index = clusters.ticker.indexOf(ticker);
-  const [title, own] = [["Distances of ", html("bdi", {}, ticker)], clusters.distances[index]];
-  if (!own) return titled(title, "None: it is an outlier, or the fit had too little of its history.");
-  const describe = (value, number) => [
-    number === clusters.cluster[index] && html("small", {}, "its cluster "),
-    fixed(1)(value),
-  ];
-  return titled(
-    title,
-    "From the ticker chosen in the table to each mean line. Shorter is more alike.",
-    clusterBars(own, describe),
-  );
+  const [title, nearest] = [["Distances of ", html("bdi", {}, ticker)], clusters.distances[index]];
+  if (!nearest) return titled(title, METHODS[clusters.on].absent);
+  const [numbers, values] = nearest;
+  const row = (number, at) => {
+    const bar = html("i", { class: seriesLook(number) });
+    bar.style.width = `${(100 * values[at]) / Math.max(...values)}%`;
+    const own = number === clusters.cluster[index] && html("small", {}, "its cluster ");
+    return [html("span", {}, clusterName(number)), bar, html("span", {}, own, fixed(2)(values[at]))];
+  };
+  return titled(title, METHODS[clusters.on].distances, html("div", { class: "bars" }, numbers.map(row)));
 }
 
 function startClusters() {
-  const cards = byId("cluster-cards");
+  const [cards, lede] = [byId("cluster-cards"), byId("cluster-method")];
   if (!clusters) return fill(cards, emptyNote("No ticker has enough history to be standardised."));
-  if (!clusters.sizes.length) {
-    return fill(cards, seriesCard()).before(
-      html("p", { class: "lede" }, html("b", {}, "No clusters: too few tickers have a full history.")),
-    );
+  if (!clusters.on) {
+    fill(lede, html("b", {}, "No clusters: too few tickers have enough history."));
+    return fill(cards, seriesCard());
   }
-  const sizes = card("Sizes", "The tickers in each cluster.", clusterBars(clusters.sizes, whole));
+  fill(lede, METHODS[clusters.on].lede);
   const own = chosen.ticker >= 0 && html("div", { id: "distances", class: "card" });
-  fill(cards, seriesCard(), meansCard(), sizes, own);
+  fill(cards, meansCard(), seriesCard(), membersCard(), own);
   if (own) watch(["ticker"], () => fill(own, distances()));
 }

@@ -29,10 +29,11 @@ def test_jpxs_listing_gives_its_common_stocks(tmp_path):
         (20250430, 25935, "優先株式", "プライム（内国株式）"),
     ]
     path = tmp_path / "data_j.xlsx"
-    pd.DataFrame(rows, columns=["日付", "コード", "銘柄名", "市場・商品区分"]).to_excel(path, index=False)
+    table = pd.DataFrame(rows, columns=["日付", "コード", "銘柄名", "市場・商品区分"])
+    table.assign(**{"33業種コード": 50, "33業種区分": "水産・農林業"}).to_excel(path, index=False)
     assert read_listing(path, "yahoo", FileSettings()).to_numpy().tolist() == [
-        ["1301.T", "極洋"],
-        ["130A.T", "Veritas"],
+        ["1301.T", "極洋", "水産・農林業"],
+        ["130A.T", "Veritas", "水産・農林業"],
     ]
 
 

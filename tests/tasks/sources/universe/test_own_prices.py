@@ -22,7 +22,9 @@ def trading(*tickers, days=DAYS):
 def apply(cache, as_ref, tmp_path):
     def run(text, prices, saved_on="2024-03-29", names=None, only_names=False):
         (path := tmp_path / "list.csv").write_text(text, "utf-8")
-        held = as_ref(pd.DataFrame({"date": UNDATED_LISTING, "ticker": list(prices), "name": names}), MEMBERS)
+        held = as_ref(
+            pd.DataFrame({"date": UNDATED_LISTING, "ticker": list(prices), "name": names, "industry": None}), MEMBERS
+        )
         bars = as_ref(pd.concat(prices, names=["ticker"]).reset_index().assign(adj_close=None), BARS)
         arguments = scan_files(path), pd.Timestamp(saved_on), "yahoo", FileSettings(), only_names
         return apply_listing.execute(cache, held, bars, *arguments)[0]
