@@ -19,8 +19,10 @@ from storage.forecasts import ForecastStore
 from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS
 from storage.schemas.market import PANEL
 from storage.tables import Ref, conform
+from tasks.account.settings import AccountSettings
+from tasks.account.task import run_account
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import evaluate, keep_outcomes, track_record
+from tasks.evaluate.task import evaluate, keep_outcomes, published_signals, summarise_days, track_record
 from tasks.sources.calendar import list_sessions
 from tests.tasks.evaluate.markets import forecasts_of, noisy_view, panel_of, random_returns
 
@@ -38,8 +40,12 @@ def time_backtest(cache: StageCache, view: pd.DataFrame, panel: Ref) -> None:
     months = view.groupby(view.index.to_period("M"))
     periods = [cache.put("input", None, {"rows": every_model(month)})[0]["rows"] for _, month in months]
     start = time.perf_counter()
-    evaluate.execute(cache, periods, panel, EvaluateSettings())
+    scored, _ = evaluate.execute(cache, periods, panel, EvaluateSettings().portfolio_share)
+    summarise_days.execute(cache, scored["days"], EvaluateSettings().cost_bps)
     print(f"{sum(period.rows for period in periods):,} rows in {time.perf_counter() - start:.1f} s")
+    start = time.perf_counter()
+    run_account.execute(cache, scored["signals"], scored["realised"], AccountSettings())
+    print(f"The account: {time.perf_counter() - start:.1f} s")
 
 
 def time_live(cache: StageCache, view: pd.DataFrame, panel: Ref, sessions: Ref) -> None:
@@ -49,6 +55,8 @@ def time_live(cache: StageCache, view: pd.DataFrame, panel: Ref, sessions: Ref) 
     for label, night in {"With an empty cache": view.index[-2], "The next night": view.index[-1]}.items():
         start = time.perf_counter()
         outcomes, _ = keep_outcomes.execute(cache, store, panel, night, False)
+        signals, _ = published_signals.execute(cache, store, sessions, cache.root)
+        run_account.execute(cache, signals["signals"], outcomes["realised"], AccountSettings())
         track_record.execute(cache, store, outcomes, sessions, EvaluateSettings(), cache.root)
         print(f"{label}: {time.perf_counter() - start:.1f} s")
 

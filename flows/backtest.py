@@ -13,7 +13,7 @@ from flows.engine.run import Run
 from flows.nightly import forecast_period
 from flows.steps import deliver, evidence, load
 from storage.errors import DataError, SettingsError
-from storage.export import check_export_path, export_table
+from storage.export import check_export_path
 from storage.tables import Ref
 from tasks.evaluate.task import ablate as compare_groups
 from tasks.history.cutoff import period_start
@@ -49,9 +49,8 @@ def run_backtest(
     name = f"backtest_{first:%Y-%m-%d}_{day:%Y-%m-%d}"
     folder = deliver.keep_trial(run, forecasts, f"{name}_fit-once" if fit_once else name, all_models)
     scores, stored = evidence.score_backtest(run, inputs, forecasts)
-    run.results.backtest, run.results.files.metrics = scores, folder / "metrics.parquet"
-    export_table(iter([scores.metrics.arrow()]), folder / "metrics.parquet")
     evidence.judge_backtest(run, inputs, stored)
+    deliver.keep_scores(run, folder)
     if ablate:
         names = [name for name in ABLATIONS if name != "text" or forecasts[-1].text]
         without = {name: _score_without(run, name, inputs, periods) for name in names}
@@ -108,7 +107,7 @@ def _backtest(
         fit_once: Fit just before the start, and never again.
         ablate: Also measure what the clusters and the text add.
         overrides: Settings for this run, each as section.key=value.
-        output: A .parquet or .csv file for the forecasts.
+        output: A .parquet, .csv or .xlsx file for the forecasts.
         all_models: Write the members' and baselines' rows too.
         home: The folder that holds the pipelines.
         config: Settings for this run. A field that is left empty keeps the pipeline's own value.

@@ -27,7 +27,8 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
 
     deliver.hand_over(run, [forecasts], output, all_models)
     folder = deliver.publish(run, forecasts, day)
-    evidence.evaluate(run, inputs, forecasts, day)
+    outcomes = evidence.account(run, inputs, day)
+    evidence.evaluate(run, inputs, forecasts, outcomes, day)
     deliver.report(run, inputs, forecasts, day, folder)
 
 
@@ -59,7 +60,7 @@ def _nightly(
         as_of: The session to forecast from, as YYYY-MM-DD. Empty is the latest.
         overrides: Settings for this run, each as section.key=value.
         until: The stage to stop after.
-        output: A .parquet or .csv file for the forecasts.
+        output: A .parquet, .csv or .xlsx file for the forecasts.
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
         config: Settings for this run. A field that is left empty keeps the pipeline's own value.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import xxhash
 
+from storage.errors import StoreError
 from storage.versioned import read_versioned, revision_of, write_versioned
 
 # Format 1 kept only the days, bins and recent forecasts, under a hash of the settings that no method has.
 FORMAT = 2
 FILE_NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d{4}-\d\d-\d\d)(_\w+)?\.parquet")
 DAYS = "days"
+# Small tables that tell whether the others are the same too, since "data" has a digest of those.
+SUMMARIES = (DAYS, "data", "cautions")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,11 @@ class BacktestStore:
         tickers = xxhash.xxh32_hexdigest(repr(tables["scores"]["ticker"].unique().sort().to_pylist()).encode())
         name = f"{nights.min():%Y-%m-%d}_{nights.max():%Y-%m-%d}_{tickers}.parquet"
         stored = StoredBacktest(self.folder / "backtests" / method / name, nights.min(), nights.max())
+        # The tables are large, and a rerun with another account has the same ones.
+        with suppress(StoreError):
+            is_whole = all(stored.path_of(name).exists() for name in tables)
+            if is_whole and all(stored.read(name).equals(tables[name]) for name in SUMMARIES):
+                return stored
         # The day scores come last, since they make it appear in the store.
         for table in sorted(tables, key=DAYS.__eq__):
             write_versioned(stored.path_of(table), tables[table], FORMAT)

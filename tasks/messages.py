@@ -13,8 +13,6 @@ from storage.notes import Note
 from storage.schemas.forecasts import SKIPPED
 from tasks.wording import name_some
 
-# A break-even cost under this would be shown as 0 bps.
-MIN_BREAK_EVEN_BPS = 0.5
 FLATTERED = "Companies that failed or left may be missing, which flatters a backtest."
 HINDSIGHT = "it may have read how this news turned out, which flatters a backtest."
 CALENDARS = "such as XNYS, XKRX, XTKS or XBOM."
@@ -77,11 +75,28 @@ def _calls(direction_accuracy: float | None, **_: Any) -> str:
     )
 
 
-def _portfolios(break_even_bps: float | None, **_: Any) -> str:
-    text = "Horizon {horizon}: top minus bottom {long_short_net:+.1%} a year (t = {long_short_t:.1f}"
-    if (break_even_bps or 0) >= MIN_BREAK_EVEN_BPS:
-        text += ", break-even at {break_even_bps:.0f} bps"
-    return text + "); long only {long_only_excess:+.1%} against the average ticker (t = {long_only_t:.1f})."
+def _account_finding(has_skill: bool) -> str:
+    return "Skill: the account beat the tradable tickers' mean." if has_skill else "No detectable skill."
+
+
+def _account_years(period: list[str], total_return: list[float], benchmark_total_return: list[float]) -> str:
+    years = zip(period, total_return, benchmark_total_return, strict=True)
+    return f"By year: {'; '.join(f'{year} {own:+z.1%} against {mean:+z.1%}' for year, own, mean in years)}."
+
+
+def _account_terms(sales_tax: str, **_: Any) -> str:
+    tax = " plus Korea's sales tax" if sales_tax == "korea" else ""
+    return (
+        "It began with {capital:,.0f}, kept {invested:.0%} in about {held:.0f} stocks, long only, and traded at the "
+        "next open for {buy_bps:g} bps to buy and {sell_bps:g} to sell" + f"{tax}."
+    )
+
+
+def _expecting(reason: str) -> Callable[..., str]:
+    def template(expected: float, **_: Any) -> str:
+        return reason + ("; expected {expected:+z.2%} by session {horizon}" if expected else "; no view of its return")
+
+    return template
 
 
 def _doubtful_moves(count: int) -> str:
@@ -232,9 +247,27 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "finding": _finding,
     "ranks": _ranks,
     "calls": _calls,
-    "no portfolio": "Not measured, since a portfolio needs a ranking of {tickers} tickers or more.",
-    "costs": "Entered at the next open, paying {bps:g} bps a trade.",
-    "portfolios": _portfolios,
+    "no account": "Not measured, since the account needs forecasts of {tickers} tradable tickers or more.",
+    "account short": "Not measured yet: that takes {needed} sessions of the account, and it has {sessions}.",
+    "account finding": _account_finding,
+    "account return": (
+        "The account made {net:+z.1%} a year, and the mean {benchmark:+z.1%}: an excess of {excess:+z.1%}, with a "
+        "standard error of {excess_error:.1%} (t = {excess_t:z.1f})."
+    ),
+    "account exposure": (
+        "That lead may come from cash or calm stocks in a falling market, or the reverse: for its exposure to the "
+        "market, it made {alpha:+z.1%} a year (t = {alpha_t:z.1f})."
+    ),
+    "account years": _account_years,
+    "account risk": (
+        "Its worst loss from a peak was {drawdown:.1%}. It traded {turnover:.1%} of its worth a day, which cost "
+        "{costs:.1%} a year. At twice the costs, the excess would be {excess_at_double_costs:+z.1%}."
+    ),
+    "account terms": _account_terms,
+    "holdings stopped": (
+        "Holdings that stopped trading count at their last close, though they may be worth less. They add up to "
+        "{stopped:.1%} of the account."
+    ),
     "doubtful moves": _doubtful_moves,
     "intervals": _intervals,
     "no intervals": "None were forecast.",
@@ -257,6 +290,32 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "short backtest": "The backtest has only {sessions} sessions: under a year may show just one kind of market.",
     "old backtest": "The backtest ends on {end}, over a year ago: run it up to the present.",
     "below backtest": DRIFT + "{before:.3f} in the backtest.",
+    # The reasons for an order.
+    "fills a slot": _expecting("Invests cash"),
+    "tops up": _expecting("Tops up with idle cash"),
+    "replaces": _expecting("Replaces {other}"),
+    "replaced": _expecting("Makes way for {other}"),
+    "stock too large": "Too large a part of the account",
+    "cluster too large": "Its cluster is too large a part of the account",
+    "too many holdings": "The weakest, with more stocks held than there are slots",
+    "long without a forecast": "No forecast for {nights} nights",
+    # The orders.
+    "stale orders": (
+        "No orders: the forecasts are from the close of {as_of}, and a later session has closed. "
+        "Run: afterbell run {name}"
+    ),
+    "open has passed": "These orders were for the open of {day}, which has passed. Prices may have moved.",
+    "holdings kept": "Kept as they are, with no forecast: {tickers}.",
+    "too few tradable": (
+        "No orders: the rule needs {needed} tradable tickers, and {tradable} are. Add tickers, or lower "
+        "account.min_traded_value."
+    ),
+    "cash idle": (
+        "{share:.0%} of the account stays in cash: its slots are too small for a lot, or too large for a day's "
+        "volume. See account.holdings."
+    ),
+    "nothing to trade": "Nothing to trade: no swap is expected to gain enough to pay for itself.",
+    "cash after": "At the last closes, these orders cost {cost:,.0f} and leave {cash:,.0f} in cash.",
     # The live record.
     "skill drift": DRIFT + "{before:.3f} before them.",
     "coverage drift": _coverage_drift,

@@ -33,7 +33,7 @@ Prices = Annotated[Path | None, typer.Option(help="A file or folder of your own 
 News = Annotated[Path | None, typer.Option(help="A file or folder of your own headlines.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings, over the pipeline's own.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override any setting.")]
-Output = Annotated[Path | None, typer.Option(help="Also write the forecasts to this .parquet or .csv file.")]
+Output = Annotated[Path | None, typer.Option(help="Also write the forecasts to this .parquet, .csv or .xlsx file.")]
 AllModels = Annotated[bool, typer.Option("--all-models", help="Write members and baselines beside the ensemble.")]
 
 
@@ -124,6 +124,23 @@ def show(
 
 
 @app.command()
+def orders(
+    name: Name,
+    holdings: Annotated[Path | None, typer.Option(help="A table of what you hold: ticker, shares.")] = None,
+    cash: Annotated[
+        str | None, typer.Option(metavar="N", help="Your cash. The default is 0 with holdings, else account.capital.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(help="Also write them to this .parquet, .csv or .xlsx file.")] = None,
+    home: Home = None,
+) -> None:
+    """Say what to trade at the next open, from the latest published forecasts. No broker is contacted."""
+    from flows.cli.orders import give_orders
+    from flows.config.layers import find_home, load_pipeline
+
+    give_orders(load_pipeline(name, find_home(home)), holdings, cash, output, console)
+
+
+@app.command()
 def report(name: Name, home: Home = None) -> None:
     """Open the newest HTML report."""
     import webbrowser
@@ -145,7 +162,7 @@ def check(
     market: Annotated[str, typer.Option(help="Whose calendar to check against: us, kr or jp.")] = "us",
     config: ConfigFile = None,
     sets: Sets = None,
-    output: Annotated[Path | None, typer.Option(help="Write the bars as read to this .parquet or .csv file.")] = None,
+    output: Annotated[Path | None, typer.Option(help="Write the bars as read to this file.")] = None,
     quality: Annotated[Path | None, typer.Option(help="Write every repair and exclusion to this file.")] = None,
 ) -> None:
     """Show how price files are read, and what is wrong in them."""

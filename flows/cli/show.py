@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from flows.cli.tables import corrections_table, forecast_table, metrics_table, outcome_table, plain, verdict_panel
+from flows.cli.tables import corrections_table, forecast_table, outcome_table, plain, print_scores, verdict_panel
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
 from storage.outcomes import OutcomeStore
@@ -32,7 +32,8 @@ def show(folder: Path, tickers: list[str], console: Console, now: datetime | Non
     else:
         console.print(forecast_table(forecasts, names, LIMIT))
     console.print(plain(f"Revision {last.revision}, published {last.published_at:%Y-%m-%d %H:%M} UTC.", "dim"))
-    console.print("\nLive track record", metrics_table(read_record(folder, "metrics")), sep="\n")
+    console.print("\nLive track record")
+    print_scores("The paper account", read_record(folder, "account_metrics"), read_record(folder, "metrics"), console)
     if verdict := read_verdict(folder):
         console.print(verdict_panel(verdict))
     _show_corrections(OutcomeStore.of(folder), console)

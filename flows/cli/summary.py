@@ -10,9 +10,9 @@ from flows.cli.tables import (
     ablation_table,
     forecast_table,
     grouped_table,
-    metrics_table,
     plain,
     print_notes,
+    print_scores,
     verdict_panel,
 )
 from flows.engine.run import Run
@@ -41,8 +41,8 @@ def print_summary(run: Run, console: Console) -> None:
     if run.config.description:
         console.print(plain(run.config.description, "bold magenta"))
     console.print(plain(_stages(run), "dim"), "", sep="\n")
-    if run.kind == "backtest" and results.backtest:
-        console.print(metrics_table(results.backtest.metrics.read()), "")
+    if run.kind == "backtest" and results.backtest and results.backtest_account:
+        print_scores("The account", results.backtest_account.metrics.read(), results.backtest.metrics.read(), console)
     elif made and results.inputs:
         names = dict(results.inputs.members.read(["ticker", "name"]).to_numpy())
         console.print(forecast_table(made.rows.read(filters=[("model", "==", ENSEMBLE)]), names, FORECASTS_SHOWN), "")

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from storage.notes import Note
-from storage.schemas.evaluation import MIN_SESSIONS, WHOLE_SPAN
+from storage.schemas.evaluation import LIQUIDITY_THIRDS, MIN_SESSIONS, WHOLE_SPAN
 from storage.schemas.forecasts import ENSEMBLE, reading_order
 from tasks.messages import VerdictText, in_words
 from tasks.wording import tally
@@ -66,7 +66,17 @@ METRIC_COLUMNS = {
     "Right\nway": ("direction_accuracy", ".1%"),
     "Pinball\n÷ EWMA": ("pinball_vs_ewma", ".3f"),
     "80%\ncover": ("coverage_80", ".1%"),
-    "Net a\nyear": ("long_short_net", "+.0%"),
+    "L/S a\nyear": ("long_short_net", "+.0%"),
+}
+ACCOUNT_COLUMNS = {
+    "Days": ("sessions", ","),
+    "Return": ("total_return", "+z.1%"),
+    "Mean's": ("benchmark_total_return", "+z.1%"),
+    "Excess\na year": ("excess", "+z.1%"),
+    "Its\nerror": ("excess_error", ".1%"),
+    "At 2×\ncosts": ("excess_at_double_costs", "+z.1%"),
+    "Worst\nloss": ("drawdown", ".1%"),
+    "Traded\na day": ("turnover", ".1%"),
 }
 
 
@@ -105,6 +115,43 @@ def metrics_table(metrics: pd.DataFrame) -> Table | str:
             figures = (_number(row[name], spec) for name, spec in shown.values())
             table.add_row(plain(row["model"]), str(horizon), *figures, style="bold" if row["model"] == ENSEMBLE else "")
         table.add_section()
+    if "L/S a\nyear" in shown:
+        table.caption = "L/S, the top decile less the bottom, is only a diagnostic of the ranking."
+    return table
+
+
+def liquidity_table(metrics: pd.DataFrame) -> Table | None:
+    """The ensemble's rank IC by thirds of liquidity, if there are tickers enough."""
+    whole = metrics[(metrics["period"] == WHOLE_SPAN) & (metrics["model"] == ENSEMBLE)]
+    thirds = whole.set_index("horizon").reindex(columns=list(LIQUIDITY_THIRDS)).dropna(how="all")
+    table = new_table("Rank IC by thirds of traded value", [], ["Days", "Thinnest", "Middle", "Most traded"])
+    for horizon, figures in thirds.iterrows():
+        table.add_row(str(horizon), *(_number(figure, ".3f") for figure in figures))
+    return table if len(thirds) else None
+
+
+def account_table(title: str, metrics: pd.DataFrame) -> Table | None:
+    """An account over its whole span, and by year if it has several."""
+    table = new_table(f"{title}, after costs, against the tradable tickers' mean", ["Period"], ACCOUNT_COLUMNS)
+    for row in metrics.head(len(metrics) if len(metrics) > 2 else 1).to_dict("records"):
+        figures = (_number(row[name], spec) for name, spec in ACCOUNT_COLUMNS.values())
+        table.add_row(row["period"], *figures, style="bold" if row["period"] == WHOLE_SPAN else "")
+    return table if len(metrics) else None
+
+
+def print_scores(account_title: str, account: pd.DataFrame, metrics: pd.DataFrame, console: Console) -> None:
+    for table in (account_table(account_title, account), metrics_table(metrics), liquidity_table(metrics)):
+        if table:
+            console.print(table, "")
+
+
+def orders_table(orders: pd.DataFrame, title: str) -> Table:
+    table = new_table(title, ["Side", "Ticker", "Name"], ["Shares", "Value", "Cost"])
+    table.add_column("Reason")
+    for row in orders.to_dict("records"):
+        labels = (plain("" if pd.isna(row[name]) else row[name]) for name in ("side", "ticker", "name"))
+        cost = _number(row["cost"], ",.0f" if orders["cost"].max() >= 100 else ".2f")
+        table.add_row(*labels, f"{row['shares']:,}", f"{row['value']:,.0f}", cost, plain(row["reason"]))
     return table
 
 

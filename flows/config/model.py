@@ -11,6 +11,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from tasks.account.settings import AccountSettings
 from tasks.cluster.settings import ClusterSettings
 from tasks.embed.settings import TextSettings
 from tasks.evaluate.settings import EvaluateSettings
@@ -132,6 +133,7 @@ class Config(Settings):
     text: TextSettings = TextSettings()
     features: FeatureSettings = FeatureSettings()
     train: TrainSettings = TrainSettings()
+    account: AccountSettings = AccountSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     notify: NotifySettings = NotifySettings()
@@ -152,7 +154,7 @@ class Config(Settings):
 
     def method_settings(self) -> dict[str, Any]:
         """Those that decide the ensemble's forecasts, given the data. One that is not named here counts."""
-        ignored: dict[str, bool | set[str]] = dict.fromkeys((*OPERATION, *DATA_SOURCES, "evaluate"), True)
+        ignored: dict[str, bool | set[str]] = dict.fromkeys((*OPERATION, *DATA_SOURCES, "account", "evaluate"), True)
         ignored |= {"train": {"device", "precision", "baselines"}, "text": {"device", "precision"}}
         if self.universe.file or self.prices:
             ignored["universe"] = {"members"}
@@ -169,6 +171,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "source": {"provider": "fdr"},
         "universe": {"members": "kospi"},
         "text": {"model": "snunlp/KR-FinBert-SC", "deadline": "20:30"},
+        "account": {"capital": 2e8, "buy_bps": 10, "sell_bps": 10, "sales_tax": "korea", "min_traded_value": 5e8},
         "schedule": {"cron": "30 20 * * 1-5", "timezone": "Asia/Seoul"},
     },
     "jp": {
@@ -176,6 +179,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "files": {"encodings": ["cp932", "euc-jp"]},
         "universe": {"members": "tse"},
         "text": {"model": "izumi-lab/bert-small-japanese-fin", "deadline": "17:00"},
+        "account": {"capital": 5e7, "buy_bps": 10, "sell_bps": 10, "min_traded_value": 5e7, "lot": 100},
         "schedule": {"cron": "0 17 * * 1-5", "timezone": "Asia/Tokyo"},
     },
 }

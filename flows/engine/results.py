@@ -100,6 +100,19 @@ class Scores:
         return {name: ref for name, ref in vars(self).items() if ref}
 
 
+@dataclass(frozen=True)
+class Account:
+    """A backtest's account or the live record's paper one. storage/schemas/account.py declares the tables."""
+
+    positions: Ref
+    trades: Ref
+    returns: Ref
+    days: Ref
+    metrics: Ref
+    # Its orders for the open after its last session, if that had forecasts.
+    decisions: Ref
+
+
 @dataclass
 class Files:
     """What a run wrote for the user."""
@@ -109,6 +122,9 @@ class Files:
     published: Path | None = None
     latest: Path | None = None
     metrics: Path | None = None
+    positions: Path | None = None
+    trades: Path | None = None
+    returns: Path | None = None
     report: Path | None = None
 
     def listed(self) -> list[str]:
@@ -125,6 +141,8 @@ class Results:
     forecasts: Forecasts | None = None
     live: Scores | None = None
     backtest: Scores | None = None
+    paper_account: Account | None = None
+    backtest_account: Account | None = None
     verdict: Ref | None = None
     ablation: Ref | None = None
     files: Files = field(default_factory=Files)

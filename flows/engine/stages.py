@@ -4,7 +4,7 @@ from storage.errors import SettingsError
 
 STAGES = (
     *("prices", "news", "panel", "embed", "history", "outliers", "cluster"),
-    *("features", "train", "forecast", "publish", "evaluate", "report"),
+    *("features", "train", "forecast", "publish", "account", "evaluate", "report"),
 )
 
 

@@ -69,6 +69,16 @@ def keep_trial(run: Run, periods: list[Forecasts], name: str, all_models: bool) 
     return folder
 
 
+def keep_scores(run: Run, folder: Path) -> None:
+    """Saves a backtest's metrics, and its account's tables."""
+    scores, account = run.results.backtest, run.results.backtest_account
+    assert scores and account
+    tables = {name: getattr(account, name) for name in ("positions", "trades", "returns")}
+    for name, table in {"metrics": scores.metrics, **tables}.items():
+        export_table(iter([table.arrow()]), path := folder / f"{name}.parquet")
+        setattr(run.results.files, name, path)
+
+
 @step
 def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folder: Path) -> None:
     config, results, fit = run.config, run.results, made.fit
@@ -98,8 +108,10 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
     }
     sources = {"live": results.live, "backtest": results.backtest}
     evidence = {source: scores.tables() if scores else {} for source, scores in sources.items()}
+    traded = {"live": results.paper_account, "backtest": results.backtest_account}
+    accounts = {source: vars(account) for source, account in traded.items() if account}
     shown = {name: ref for name, ref in tables.items() if ref}
-    page = run.runner.run(render_report, subject, shown, fit.curves, evidence, Assets.load())[REPORT]
+    page = run.runner.run(render_report, subject, shown, fit.curves, evidence, accounts, Assets.load())[REPORT]
     with replacing(folder / REPORT) as partial:
         shutil.copyfile(page.path, partial)
     results.files.report = folder / REPORT

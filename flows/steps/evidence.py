@@ -1,4 +1,4 @@
-"""The evaluate step: a night's live record, a backtest's scores, and the verdict that they support."""
+"""The account and evaluate steps: a night's live record, a backtest's scores, and the verdict that they support."""
 
 import json
 import shlex
@@ -9,17 +9,26 @@ import xxhash
 
 from flows.config import Config
 from flows.config.layers import as_overrides, find_home
-from flows.engine.results import Forecasts, Inputs, Scores
+from flows.engine.results import Account, Forecasts, Inputs, Scores
 from flows.engine.run import Run, step
 from flows.steps import fit
 from storage.backtests import BacktestStore, StoredBacktest
 from storage.forecasts import ForecastStore
 from storage.schemas.evaluation import MIN_SESSIONS
 from storage.tables import Ref, Refs
+from tasks.account.task import run_account
 from tasks.embed.spec import describe_encoder
 from tasks.evaluate.backtests import Data
 from tasks.evaluate.task import evaluate as score_forecasts
-from tasks.evaluate.task import judge, keep_backtest, keep_outcomes, recall_backtests, track_record
+from tasks.evaluate.task import (
+    judge,
+    keep_backtest,
+    keep_outcomes,
+    published_signals,
+    recall_backtests,
+    summarise_days,
+    track_record,
+)
 from tasks.keys import code_digest
 from tasks.publish.task import keep_record
 
@@ -38,47 +47,65 @@ def method_of(config: Config) -> str:
 
 
 @step
-def evaluate(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp) -> None:
-    """A night's: the live record, if this run belongs to it, the backtests that bear on it, and the verdict."""
-    record, backtests = _live_record(run, inputs, as_of), _recall(run, inputs, as_of)
-    run.results.live, run.results.backtest = Scores.of(record) if record else None, Scores.of(backtests)
-    verdict = _judge(run, inputs, record, backtests, as_of)
-    if not run.is_trial:
-        run.runner.run(keep_record, run.pipeline.folder, record, verdict, made.skipped, inputs.members, inputs.sessions)
-
-
-def score_backtest(run: Run, inputs: Inputs, periods: list[Forecasts]) -> tuple[Scores, StoredBacktest]:
-    """Scores the periods, and keeps them as evidence."""
-    config, store = run.config, BacktestStore(run.pipeline.folder)
-    scored = run.runner.run(
-        score_forecasts, [made.rows for made in periods if made.rows.rows], inputs.panel, config.evaluate
-    )
-    text_model = config.text.model if any(made.fit.uses_text() for made in periods) else ""
-    kept = run.runner.run(
-        keep_backtest, scored, store, method_of(config), _data(inputs), inputs.prices.bars, text_model, config.evaluate
-    )
-    path = Path(kept["receipt"].read()["path"].item())
-    return Scores.of(scored), next(found for found in store.backtests() if found.path == path)
-
-
-def judge_backtest(run: Run, inputs: Inputs, stored: StoredBacktest) -> None:
-    _judge(run, inputs, {}, _recall(run, inputs, stored.last, stored), stored.last)
-
-
-def _live_record(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> Refs:
-    """Empty for a trial of another method, or on other data."""
+def account(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> Refs:
+    """Trades the published forecasts on paper. Gives the live outcomes, unless it tries another method or data."""
     store, is_own = ForecastStore(run.pipeline.folder), not run.pipeline.overrides
     if not (is_own or method_of(run.config) == store.last_method()):
         return {}
     outcomes = run.runner.run(keep_outcomes, store, inputs.panel, as_of, run.is_trial)
     if not (is_own or outcomes["same_data"].rows):
         return {}
-    return run.runner.run(track_record, store, outcomes, inputs.sessions, run.config.evaluate, run.runner.cache.root)
+    signals = run.runner.run(published_signals, store, inputs.sessions, run.runner.cache.root)
+    run.results.paper_account = trade(run, outcomes | signals)
+    return outcomes
+
+
+@step
+def evaluate(run: Run, inputs: Inputs, made: Forecasts, outcomes: Refs, as_of: pd.Timestamp) -> None:
+    """A night's: the live record, if this run belongs to it, the backtests that bear on it, and the verdict."""
+    folder, runner, paper, record = run.pipeline.folder, run.runner, run.results.paper_account, {}
+    if paper:
+        store = ForecastStore(folder)
+        record = runner.run(track_record, store, outcomes, inputs.sessions, run.config.evaluate, runner.cache.root)
+        record |= {"account": paper.days, "account_metrics": paper.metrics, "liquidity": outcomes["liquidity"]}
+        run.results.live = Scores.of(record)
+    verdict = _judge(run, inputs, record, _recall(run, inputs, as_of), as_of)
+    if not run.is_trial:
+        runner.run(keep_record, folder, record, verdict, made.skipped, inputs.members, inputs.sessions)
+
+
+def score_backtest(run: Run, inputs: Inputs, periods: list[Forecasts]) -> tuple[Scores, StoredBacktest]:
+    """Scores the periods, and keeps them as evidence."""
+    config, store, share = run.config, BacktestStore(run.pipeline.folder), run.config.evaluate.portfolio_share
+    scored = run.runner.run(score_forecasts, [made.rows for made in periods if made.rows.rows], inputs.panel, share)
+    text_model = config.text.model if any(made.fit.uses_text() for made in periods) else ""
+    kept = run.runner.run(
+        keep_backtest, scored, store, method_of(config), _data(inputs), inputs.prices.bars, text_model, share
+    )
+    path = Path(kept["receipt"].read()["path"].item())
+    return summarise(run, scored), next(found for found in store.backtests() if found.path == path)
+
+
+def judge_backtest(run: Run, inputs: Inputs, stored: StoredBacktest) -> None:
+    """Trades its forecasts, and reaches the verdict on its own span."""
+    _judge(run, inputs, {}, _recall(run, inputs, stored.last, stored), stored.last)
+
+
+def summarise(run: Run, scored: Refs) -> Scores:
+    return Scores.of(scored | run.runner.run(summarise_days, scored["days"], run.config.evaluate.cost_bps))
+
+
+def trade(run: Run, tables: Refs) -> Account:
+    return Account(**run.runner.run(run_account, tables["signals"], tables["realised"], run.config.account))
 
 
 def _recall(run: Run, inputs: Inputs, as_of: pd.Timestamp, own: StoredBacktest | None = None) -> Refs:
+    """The stored backtests that are evidence, traded again by today's account."""
     stored, method = BacktestStore(run.pipeline.folder).backtests(), method_of(run.config)
-    return run.runner.run(recall_backtests, stored, method, _data(inputs), as_of, run.config.evaluate, own)
+    share = run.config.evaluate.portfolio_share
+    pooled = run.runner.run(recall_backtests, stored, method, _data(inputs), as_of, share, own)
+    run.results.backtest, run.results.backtest_account = summarise(run, pooled), trade(run, pooled)
+    return pooled | {"days": run.results.backtest.days, "account": run.results.backtest_account.days}
 
 
 def _data(inputs: Inputs) -> Data:
@@ -87,7 +114,7 @@ def _data(inputs: Inputs) -> Data:
 
 def _judge(run: Run, inputs: Inputs, live: Refs, backtests: Refs, as_of: pd.Timestamp) -> Ref:
     method, command = method_of(run.config), _backtest_command(run, inputs, as_of)
-    run.results.verdict = run.runner.run(judge, live, backtests, method, command, as_of, run.config.evaluate)["verdict"]
+    run.results.verdict = run.runner.run(judge, live, backtests, method, command, as_of, run.config.account)["verdict"]
     return run.results.verdict
 
 

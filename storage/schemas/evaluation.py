@@ -9,6 +9,9 @@ from storage.schemas.market import PANEL
 WHOLE_SPAN = "all"
 # The fewest that a verdict rests on, and whose returns are scaled to a year.
 MIN_SESSIONS = 60
+SESSIONS_A_YEAR = 252
+# The rank IC among each third of the tickers, by median traded value.
+LIQUIDITY_THIRDS = ("rank_ic_thin", "rank_ic_middle", "rank_ic_liquid")
 INTERVALS = {50: ("q25", "q75"), 80: ("q10", "q90"), 90: ("q05", "q95")}
 
 _SERIES = [("model", pa.string()), ("horizon", pa.int16())]
@@ -21,18 +24,17 @@ def _figures(*names: str) -> list[tuple[str, pa.DataType]]:
 RECEIPT = pa.schema([("as_of", DAY), ("revision", pa.int32()), ("path", pa.string())])
 
 # The panel's columns that scores are made from, as they were known on some day. Sorted by its key: date, ticker.
-_REALISED = (
-    "date",
-    "ticker",
-    "close",
-    "settled_return",
-    "doubtful_return",
-    "known_on",
-    "log_open",
-    "log_high",
-    "log_low",
+MOVES = pa.schema(
+    PANEL.field(name)
+    for name in (
+        *("date", "ticker", "close", "traded_value", "settled_return", "doubtful_return", "known_on"),
+        *("log_open", "log_high", "log_low"),
+    )
 )
-REALISED = pa.schema(map(PANEL.field, _REALISED))
+# With the median over the last 20 sessions, in which a halt counts as zero. It is null for prices with no volume.
+REALISED = MOVES.append(pa.field("median_traded_value", pa.float32()))
+# What the orders of one night are sized by. Key: ticker.
+LIQUIDITY = pa.schema(map(REALISED.field, ("date", "ticker", "traded_value", "median_traded_value")))
 
 # A scored bar that later prices changed: its log return before and after, and that from its open to its close.
 CORRECTED_OUTCOMES = pa.schema(
@@ -53,15 +55,15 @@ DAY_SUMS = (
     *("probability_rows", "brier", "ups"),
 )
 # Simple returns before costs, from the open after `date` to the following open.
-DAY_BOOKS = (
-    *("long_short_gross", "long_short_turnover", "long_only_gross", "long_only_turnover"),
-    *("market_return", "doubtful_moves"),
-)
+DAY_BOOKS = ("long_short_gross", "long_short_turnover", "long_only_gross", "long_only_turnover", "market_return")
 
 # All that the metrics and the verdict need. `date` is the forecasts' as_of, and `scored_on` the last session that
 # the evaluation saw. Sorted by its key: model, horizon, date.
 DAY_SCORES = pa.schema(
-    [*_SERIES, ("date", DAY), ("scored_on", DAY), *_figures("rank_ic", "rank_ic_open", *DAY_SUMS, *DAY_BOOKS)]
+    [
+        *(*_SERIES, ("date", DAY), ("scored_on", DAY)),
+        *_figures("rank_ic", "rank_ic_open", *LIQUIDITY_THIRDS, *DAY_SUMS, *DAY_BOOKS),
+    ]
 )
 
 # Key: model, horizon, period. `period` is "all", a year ("2024") or a month ("2024-03"), as `unit` says.
@@ -75,7 +77,7 @@ METRICS = pa.schema(
         ("end", DAY),
         ("sessions", pa.int32()),
         ("rows", pa.int64()),
-        *_figures("rank_ic", "rank_ic_t", "rank_ic_open", "rank_ic_open_t", "r2_vs_zero", "r2_t"),
+        *_figures("rank_ic", "rank_ic_t", "rank_ic_open", "rank_ic_open_t", *LIQUIDITY_THIRDS, "r2_vs_zero", "r2_t"),
         *_figures("direction_accuracy", "direction_base_rate", "direction_t", "price_rmse", "last_close_rmse"),
         *_figures("pinball", "pinball_vs_ewma", *(f"coverage_{n}" for n in INTERVALS)),
         *_figures("qlike", "brier", "brier_base_rate"),
@@ -124,17 +126,20 @@ LIVE_NIGHTS = pa.schema([("date", DAY), ("method", pa.string()), ("is_same_data"
 # A backtest's ranking, from which its portfolios can be traded again. Key: as_of, ticker, horizon.
 SCORES = pa.schema(map(FORECASTS.field, ("as_of", "ticker", "horizon", "score")))
 
-# What a backtest was run on, in one row: the members that traded at its end, digests of a sample of its stories, and
-# the `evaluate.portfolio_share` of its day scores.
+# What a backtest was run on, in one row: the members that traded at its end, digests of a sample of its stories, the
+# `evaluate.portfolio_share` of its day scores, and a digest of its other tables.
 BACKTEST_DATA = pa.schema(
-    [("tickers", pa.list_(pa.string())), ("stories", pa.list_(pa.uint64())), ("portfolio_share", pa.float64())]
+    [
+        *(("tickers", pa.list_(pa.string())), ("stories", pa.list_(pa.uint64()))),
+        *(("portfolio_share", pa.float64()), ("digest", pa.string())),
+    ]
 )
 
 # How many other backtests luck had its chance in, in one row.
 OTHER_TRIES = pa.schema([("settings", pa.int32()), ("spans", pa.int32())])
 
 # A note for each statement, in reading order. `basis` is live, backtest or none, the same on every row. `topic` is
-# "basis", "close to close", "after costs", "intervals" or "warning". `has_skill` is null but on a topic's finding.
+# "basis", "after costs", "close to close", "intervals" or "warning". `has_skill` is null but on a topic's finding.
 VERDICT = pa.schema([("basis", pa.string()), ("topic", pa.string()), ("has_skill", pa.bool_()), *NOTES])
 
 # The ensemble with and without a feature group, on the days both have. `gain` and `t` are positive where the group

@@ -40,6 +40,15 @@ class Grid:
             pc.index_in(table["ticker"], tickers).to_numpy(),
         )
 
+    @classmethod
+    def on(cls, table: pa.Table, day_column: str, dates: pd.DatetimeIndex, tickers: pd.Index) -> "Grid":
+        """The rows whose day and ticker are on those axes."""
+        days = pc.index_in(table[day_column], pa.array(dates, table[day_column].type))
+        places = pc.index_in(table["ticker"], pa.array(tickers.to_list(), pa.string()))
+        if days.null_count or places.null_count:
+            return cls.on(table.filter(pc.and_(days.is_valid(), places.is_valid())), day_column, dates, tickers)
+        return cls(table, dates, tickers, days.to_numpy(), places.to_numpy())
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.dates), len(self.tickers)

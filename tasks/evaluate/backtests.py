@@ -12,12 +12,13 @@ import xxhash
 
 from storage.backtests import DAYS, StoredBacktest
 from storage.members import listing_on
+from storage.schemas.account import SIGNALS
 from storage.schemas.common import NOTES
-from storage.schemas.evaluation import BACKTEST_DATA, BINS, DAY_BOOKS, DAY_SCORES, OTHER_TRIES, REALISED, RECENT
+from storage.schemas.evaluation import BACKTEST_DATA, BINS, DAY_BOOKS, DAY_SCORES, MOVES, OTHER_TRIES, REALISED, RECENT
 from storage.schemas.forecasts import ENSEMBLE
 from storage.tables import Ref, conform
 from tasks.arrays.grid import distinct_days
-from tasks.evaluate.outcomes import Outcomes
+from tasks.evaluate.outcomes import Outcomes, as_known_on
 from tasks.evaluate.ranking import trade
 from tasks.evaluate.reconcile import MIN_AGREEMENT, RECENT_SESSIONS, overlap, price_agreement
 from tasks.evaluate.scoring import at_horizon
@@ -43,11 +44,12 @@ class Data:
     def sessions(self) -> pd.DatetimeIndex:
         return distinct_days(self.panel.arrow(["date"])["date"])
 
-    def describe(self, first: pd.Timestamp, last: pd.Timestamp, portfolio_share: float) -> pa.Table:
+    def describe(self, first: pd.Timestamp, last: pd.Timestamp, portfolio_share: float, digest: str) -> pa.Table:
         row = {
             "tickers": self.tickers_on(last),
             "stories": self.stories(first, last),
             "portfolio_share": portfolio_share,
+            "digest": digest,
         }
         return pa.Table.from_pylist([row], BACKTEST_DATA)
 
@@ -70,10 +72,10 @@ class Data:
 
     def was_tested_by(self, backtest: StoredBacktest) -> bool:
         """Whether it still has that backtest's prices and stories, but for a few."""
-        stored = backtest.read("realised").replace_schema_metadata()
+        stored = backtest.read("realised", MOVES.names).replace_schema_metadata()
         days = _sample(distinct_days(stored["date"]).intersection(self.sessions))
         is_sampled = pc.field("date").isin(pa.array(days, REALISED.field("date").type))
-        prices = price_agreement(stored.filter(is_sampled), self.panel.arrow(REALISED.names, is_sampled))
+        prices = price_agreement(stored.filter(is_sampled), self.panel.arrow(MOVES.names, is_sampled))
         stories = overlap({*_described(backtest, "stories")}, {*self.stories(backtest.first, backtest.last)})
         return min(prices, stories) >= MIN_AGREEMENT
 
@@ -89,6 +91,7 @@ def pool_backtests(
     span = [own] if own else _longest_span([found for found in matching if found.last <= as_of], data, as_of)
     if not span:
         empty = {DAYS: DAY_SCORES, "bins": BINS, "recent": RECENT, "cautions": NOTES, "tries": OTHER_TRIES}
+        empty |= {"signals": SIGNALS, "realised": REALISED}
         return {name: schema.empty_table() for name, schema in empty.items()}
 
     days = pd.concat([_read_days(found, share) for found in span]).sort_values("rows", kind="stable")
@@ -102,10 +105,33 @@ def pool_backtests(
     # Of each kind, that of the span's earliest part.
     cautions = pd.concat(found.read("cautions").to_pandas() for found in sorted(span, key=lambda found: found.first))
     return details | {
-        DAYS: conform(days.drop_duplicates(KEY, keep="last"), DAY_SCORES),
+        **_to_trade(span, None if own else as_of),
+        DAYS: conform(days.drop_duplicates(KEY, keep="last").sort_values(KEY), DAY_SCORES),
         "cautions": conform(cautions.drop_duplicates("kind"), NOTES),
         "tries": _other_tries(stored, matching, min(found.first for found in span), latest.last),
     }
+
+
+def _to_trade(span: list[StoredBacktest], as_of: pd.Timestamp | None) -> dict[str, pa.Table]:
+    """The span's signals and prices as one, up to the session on which its last orders are filled."""
+    signals, realised = (
+        pa.concat_tables(_fullest_days([found.read(name).replace_schema_metadata() for found in span], day))
+        for name, day in (("signals", "as_of"), ("realised", "date"))
+    )
+    sessions = distinct_days(realised["date"])
+    end = sessions[: sessions.searchsorted(max(found.last for found in span)) + 2][-1]
+    known = as_known_on(realised, as_of) if as_of else realised
+    return {"signals": signals, "realised": known.filter(pc.field("date") <= end)}
+
+
+def _fullest_days(tables: list[pa.Table], day: str) -> list[pa.Table]:
+    """Each day's rows from the table that has most of them, and of equals from the last."""
+    counts = pd.concat([table[day].to_pandas().value_counts() for table in tables], axis=1, ignore_index=True)
+    chosen = counts.iloc[:, ::-1].idxmax(axis=1)
+    return [
+        table.filter(pc.is_in(table[day], pa.array(chosen.index[chosen == number], table[day].type)))
+        for number, table in enumerate(tables)
+    ]
 
 
 def _longest_span(backtests: list[StoredBacktest], data: Data, as_of: pd.Timestamp) -> list[StoredBacktest]:

@@ -1,6 +1,7 @@
 """The live record: what was published in time to be traded, scored on outcomes that are stored once they are in."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,26 @@ from storage.cache import StageCache
 from storage.forecasts import ForecastStore, Publication
 from storage.notes import Note, warning
 from storage.outcomes import OutcomeStore
+from storage.schemas.account import SIGNALS
 from storage.schemas.evaluation import BINS, DAY_SCORES, LIVE_NIGHTS, MIN_SESSIONS, MISSED
 from storage.schemas.forecasts import FORECASTS
 from storage.tables import Ref, Refs, conform
-from tasks.evaluate.outcomes import Outcomes, as_known_on, read_realised
+from tasks.evaluate.outcomes import Outcomes, as_known_on
 from tasks.evaluate.reconcile import Reconciled, reconcile
-from tasks.evaluate.scoring import RECENT_SESSIONS, SCORED_COLUMNS, attach_outcomes, score_span
+from tasks.evaluate.scoring import RECENT_SESSIONS, SCORED_COLUMNS, at_horizon, attach_outcomes, score_span
 from tasks.keys import stage_key
 
 MONTH_FOLDER = "track-record-month"
+SIGNALS_FOLDER = "signals-month"
 NOT_PUBLISHED = "nothing was published"
 TOO_LATE = "published after the next open"
 # How long before a month a position may have been stuck at a price limit, and still be known to be.
 STUCK_SESSIONS = 10
 
 
-def update_outcomes(store: ForecastStore, panel: Ref, as_of: pd.Timestamp, is_trial: bool) -> Reconciled:
+def update_outcomes(store: ForecastStore, fresh: pa.Table, as_of: pd.Timestamp, is_trial: bool) -> Reconciled:
     """A trial stores nothing and sees nothing after its date. A night keeps all, however old its files are."""
-    start = min([as_of, *(found.as_of for found in store.publications())])
-    fresh, outcomes = read_realised(panel, start, as_of), OutcomeStore.of(store.folder)
+    outcomes = OutcomeStore.of(store.folder)
     if is_trial:
         return reconcile(as_known_on(outcomes.read(), as_of), fresh)
     with outcomes.locked():
@@ -47,20 +49,41 @@ def outcome_warnings(reconciled: Reconciled) -> list[Note]:
     return warnings
 
 
+def in_time(published: list[Publication], sessions: Ref) -> list[Publication]:
+    """Each night's last revision before the next open."""
+    schedule = sessions.read()
+    opens = schedule["open"].reindex(schedule["date"].searchsorted([found.as_of for found in published], side="right"))
+    timely = {found.as_of: found for found, at in zip(published, opens, strict=True) if found.published_at < at}
+    return list(timely.values())
+
+
+def read_signals(counted: list[Publication], cache: StageCache) -> pa.Table:
+    """Cached by month, so that a night opens only the latest publications."""
+    months = [SIGNALS.empty_table()]
+    for _, month in groupby(counted, lambda found: found.as_of.to_period("M")):
+        key = stage_key(__name__, (), nights := list(month))
+        if not (refs := cache.get(SIGNALS_FOLDER, key)):
+            refs, _ = cache.put(SIGNALS_FOLDER, key, {"signals": pa.concat_tables(map(signals_of, nights))})
+        months.append(refs["signals"].arrow())
+    return pa.concat_tables(months)
+
+
+def signals_of(publication: Publication) -> pa.Table:
+    rows = publication.read_ensemble().select(SIGNALS.names).replace_schema_metadata()
+    return at_horizon(rows, pc.max(rows["horizon"]).as_py())
+
+
 @dataclass(frozen=True)
 class LiveRecord:
     published: list[Publication]
-    counted: list[Publication]  # each night's last revision before the next open
+    counted: list[Publication]
     outcomes: Outcomes
 
     @classmethod
     def of(cls, store: ForecastStore, realised: Ref, sessions: Ref) -> "LiveRecord":
-        outcomes, schedule = Outcomes.of(realised.arrow()), sessions.read()
+        outcomes = Outcomes.of(realised.arrow())
         published = [found for found in store.publications() if found.as_of <= outcomes.dates.max()]
-        following = schedule["date"].searchsorted([found.as_of for found in published], side="right")
-        opens = schedule["open"].reindex(following)
-        timely = {found.as_of: found for found, at in zip(published, opens, strict=True) if found.published_at < at}
-        return cls(published, list(timely.values()), outcomes)
+        return cls(published, in_time(published, sessions), outcomes)
 
     def missed(self) -> pa.Table:
         """Tonight is not missed until the next open, so a trial run does not list it."""

@@ -7,14 +7,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from storage.schemas.evaluation import CALIBRATION, DAILY, DAY_SUMS, INTERVALS, METRICS, MIN_SESSIONS, WHOLE_SPAN
+from storage.schemas.evaluation import (
+    CALIBRATION,
+    DAILY,
+    DAY_SUMS,
+    INTERVALS,
+    LIQUIDITY_THIRDS,
+    METRICS,
+    MIN_SESSIONS,
+    SESSIONS_A_YEAR,
+    WHOLE_SPAN,
+)
 from storage.schemas.forecasts import QUANTILES
 from storage.tables import conform
+from tasks.account.metrics import drawdowns
+from tasks.account.settings import BASIS_POINT
 from tasks.arrays.grid import Array
 from tasks.arrays.significance import t_statistic
 
-SESSIONS_A_YEAR = 252
-BASIS_POINT = 1e-4
 SERIES = ["model", "horizon"]
 Days = Mapping[str, Array]
 
@@ -85,7 +95,7 @@ def _measure(days: Days) -> dict[str, Any]:
             "end": pd.Timestamp(scored[-1]),
             "sessions": len(scored),
             "rows": int(total["rows"]),
-            **{name: _mean(days[name]) for name in ("rank_ic", "rank_ic_open")},
+            **{name: _mean(days[name]) for name in ("rank_ic", "rank_ic_open", *LIQUIDITY_THIRDS)},
             **{f"{name}_t": t_statistic(days[name], horizon) for name in ("rank_ic", "rank_ic_open")},
             **_point_figures(days, total, horizon),
             **_distribution_figures(total),
@@ -125,15 +135,14 @@ def _distribution_figures(total: Mapping[str, Any]) -> dict[str, float]:
 
 def _book_figures(days: Days, book: str, tested: str, horizon: int, a_year: float) -> dict[str, float]:
     net = days[f"{book}_net"]
-    wealth = np.cumprod(np.maximum(1 + np.append(0, net[~np.isnan(net)]), 0))
-    sessions = len(wealth) - 1
+    sessions = np.count_nonzero(~np.isnan(net))
     return {
         f"{book}_gross": a_year * _mean(days[f"{book}_gross"]),
         f"{book}_net": a_year * _mean(net),
         f"{book}_t": t_statistic(days[tested], horizon),
         f"{book}_sharpe": t_statistic(net, 1) * np.sqrt(a_year / max(sessions, 1)),
         f"{book}_turnover": _mean(days[f"{book}_turnover"]),
-        f"{book}_drawdown": (1 - wealth / np.maximum.accumulate(wealth)).max() if sessions else np.nan,
+        f"{book}_drawdown": drawdowns(net[~np.isnan(net)]).max() if sessions else np.nan,
     }
 
 

@@ -1,7 +1,6 @@
 """What happened, as far as it was known on the day of the evaluation."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,19 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from storage.schemas.evaluation import REALISED
+from storage.schemas.evaluation import MOVES, REALISED
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import LOCKED_MOVE, forward_returns
+from tasks.arrays.labels import forward_returns
+from tasks.arrays.moves import LONG, NEITHER, SHORT, SessionMoves
 from tasks.arrays.trailing import lag
 
 # Rounding lets a price that came back to where it began count as unchanged.
 RETURN_DECIMALS = 7
-LONG, SHORT, NEITHER = 1, -1, 0
+LIQUIDITY_SESSIONS = 20
+# Long enough to hold that many sessions, whatever the holidays.
+LIQUIDITY_DAYS = pd.Timedelta(days=45)
+
+
+def read_moves(panel: Ref, start: pd.Timestamp, known_by: pd.Timestamp) -> pa.Table:
+    return as_known_on(panel.arrow(MOVES.names, [("date", ">=", start), ("date", "<=", known_by)]), known_by)
 
 
 def read_realised(panel: Ref, start: pd.Timestamp, known_by: pd.Timestamp) -> pa.Table:
-    return as_known_on(panel.arrow(REALISED.names, [("date", ">=", start), ("date", "<=", known_by)]), known_by)
+    grid = Grid.of(read_moves(panel, start - LIQUIDITY_DAYS, known_by))
+    windows = pd.DataFrame(grid.values("traded_value"))
+    has_volume = windows.rolling(LIQUIDITY_SESSIONS, min_periods=1).count() > 0
+    medians = windows.fillna(0).rolling(LIQUIDITY_SESSIONS, min_periods=1).median().where(has_volume)
+    columns = [*grid.table.columns, _nullable(grid.gather(medians.to_numpy()))]
+    return pa.table(columns, schema=REALISED).filter(pc.field("date") >= start)
 
 
 def as_known_on(realised: pa.Table, day: pd.Timestamp) -> pa.Table:
@@ -36,9 +47,10 @@ def as_known_on(realised: pa.Table, day: pd.Timestamp) -> pa.Table:
     close_moves = grid.gather(closes - lag(pd.DataFrame(closes).ffill().to_numpy()))
     face_values = pc.coalesce(rows["doubtful_return"], rows["settled_return"], _nullable(close_moves))
     changes = {"doubtful_return": face_values, "settled_return": None, "known_on": None}
+    names = rows.column_names
     return pa.table(
-        [pc.if_else(is_later, changes[name], rows[name]) if name in changes else rows[name] for name in REALISED.names],
-        schema=REALISED,
+        [pc.if_else(is_later, changes[name], rows[name]) if name in changes else rows[name] for name in names],
+        schema=rows.schema,
     )
 
 
@@ -55,7 +67,18 @@ class Holding:
     is_free: Array
     # The price is locked at the limit that is against the position: it can be entered, and not left.
     is_trap: Array
-    doubtful_moves: Array
+
+    @classmethod
+    def of(cls, moves: SessionMoves, side: int) -> "Holding":
+        overnight, in_session = moves.counted(side)
+        closes = np.cumsum(overnight + in_session, axis=0)
+        opens = closes - in_session
+        # A position lasts from the next open to the free open after it, or else to the last close.
+        exits = pd.DataFrame(np.vstack([np.where(moves.is_free, opens, np.nan), closes[-1:]])).bfill().to_numpy()
+        change = np.full(opens.shape, np.nan)
+        change[:-2] = exits[2:-1] - opens[1:-1]
+        is_trap = moves.is_locked & ((side or LONG) * moves.face_values < 0)
+        return cls(np.expm1(change), _next(moves.is_free), _next(is_trap))
 
 
 @dataclass(frozen=True)
@@ -67,6 +90,7 @@ class Outcomes:
     has_bar: Array
     settled_returns: Array
     log_open: Array
+    median_traded_value: Array
     long: Holding
     short: Holding
     # With no doubtful move either way, for the benchmark.
@@ -75,29 +99,30 @@ class Outcomes:
     @classmethod
     def of(cls, realised: pa.Table) -> "Outcomes":
         grid = Grid.of(realised)
-        moves = _Moves(grid, *map(grid.values, ("settled_return", "doubtful_return", "log_open")))
-        holdings = map(moves.holding, (LONG, SHORT, NEITHER))
-        return cls(grid.dates, grid.tickers, grid.has_row(), moves.settled, moves.log_open, *holdings)
+        moves, liquidity = SessionMoves.of(grid), grid.values("median_traded_value")
+        holdings = (Holding.of(moves, side) for side in (LONG, SHORT, NEITHER))
+        return cls(grid.dates, grid.tickers, grid.has_row(), moves.settled, moves.log_open, liquidity, *holdings)
 
     @property
     def digest(self) -> str:
         digest = xxhash.xxh3_128(repr([list(self.dates), list(self.tickers)]).encode())
         held = (cells for holding in (self.long, self.short, self.neutral) for cells in _arrays(holding))
-        for cells in (self.settled_returns, self.log_open, *held):
+        for cells in (self.settled_returns, self.log_open, self.median_traded_value, *held):
             digest.update(cells.tobytes())
         return digest.hexdigest()
 
     def during(self, sessions: slice) -> "Outcomes":
         """Without the tickers that did not trade then, so that a later listing leaves the digest alone."""
         traded = self.has_bar[sessions].any(axis=0)
-        has_bar, returns, log_open = (
-            cells[sessions, traded] for cells in (self.has_bar, self.settled_returns, self.log_open)
+        has_bar, returns, log_open, liquidity = (
+            cells[sessions, traded]
+            for cells in (self.has_bar, self.settled_returns, self.log_open, self.median_traded_value)
         )
         holdings = (
             Holding(*(cells[sessions, traded] for cells in _arrays(holding)))
             for holding in (self.long, self.short, self.neutral)
         )
-        return Outcomes(self.dates[sessions], self.tickers[traded], has_bar, returns, log_open, *holdings)
+        return Outcomes(self.dates[sessions], self.tickers[traded], has_bar, returns, log_open, liquidity, *holdings)
 
     def from_close(self, horizon: int) -> Array:
         return forward_returns(self.settled_returns, horizon).round(RETURN_DECIMALS)
@@ -110,65 +135,11 @@ class Outcomes:
 
     def place(self, forecasts: pa.Table) -> Grid:
         """The forecasts whose session and ticker are here, on the same axes."""
-        days = pc.index_in(forecasts["as_of"], pa.array(self.dates, forecasts["as_of"].type))
-        tickers = pc.index_in(forecasts["ticker"], pa.array(self.tickers.to_list(), pa.string()))
-        if days.null_count or tickers.null_count:
-            return self.place(forecasts.filter(pc.and_(days.is_valid(), tickers.is_valid())))
-        return Grid(forecasts, self.dates, self.tickers, days.to_numpy(), tickers.to_numpy())
+        return Grid.on(forecasts, "as_of", self.dates, self.tickers)
 
 
 def _arrays(holding: Holding) -> list[Array]:
     return [getattr(holding, field.name) for field in fields(holding)]
-
-
-@dataclass(frozen=True)
-class _Moves:
-    grid: Grid
-    settled: Array
-    doubtful: Array
-    log_open: Array
-
-    @cached_property
-    def face_values(self) -> Array:
-        return np.where(np.isnan(self.settled), self.doubtful, self.settled)
-
-    @cached_property
-    def is_locked(self) -> Array:
-        has_one_price = self.grid.values("log_high") == self.grid.values("log_low")
-        locked: Array = has_one_price & (np.abs(self.face_values) > LOCKED_MOVE)
-        return locked
-
-    @cached_property
-    def is_free(self) -> Array:
-        free: Array = ~np.isnan(self.face_values) & ~self.is_locked
-        return free
-
-    def holding(self, side: int) -> Holding:
-        """A doubtful move counts only where it goes against `side`: overnight and in the session, each on its own."""
-
-        def adverse(moves: Array) -> Array:
-            return np.where(side * moves < 0, moves, 0)
-
-        # Without an open, the trade waits for that session's close.
-        in_session = -np.nan_to_num(self.log_open)
-        doubtful_in_session = np.where(np.isnan(self.settled) & ~np.isnan(self.doubtful), in_session, 0)
-        overnight = adverse(self.doubtful - doubtful_in_session)
-        closes = np.cumsum(np.nan_to_num(self.settled) + overnight + adverse(doubtful_in_session), axis=0)
-        opens = closes - (in_session - doubtful_in_session + adverse(doubtful_in_session))
-        is_trap = self.is_locked & ((side or LONG) * self.face_values < 0)
-
-        is_doubtful = ~np.isnan(self.doubtful)
-        counts, is_at_open = is_doubtful.cumsum(axis=0), (overnight != 0) | (adverse(doubtful_in_session) == 0)
-        doubtful_moves = self._until_exit(counts - (is_doubtful & ~is_at_open), counts)
-        returns = np.expm1(self._until_exit(opens, closes))
-        return Holding(returns, _next(self.is_free), _next(is_trap), np.nan_to_num(doubtful_moves).astype(np.int16))
-
-    def _until_exit(self, opens: Array, closes: Array) -> Array:
-        """The change of a level from each next open to the free open after it, or else to the last close."""
-        exits = pd.DataFrame(np.vstack([np.where(self.is_free, opens, np.nan), closes[-1:]])).bfill().to_numpy()
-        change = np.full(opens.shape, np.nan)
-        change[:-2] = exits[2:-1] - opens[1:-1]
-        return change
 
 
 def _next(flags: Array) -> Array:

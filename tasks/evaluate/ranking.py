@@ -1,9 +1,13 @@
-"""What a ranking is worth: its correlation with outcomes, and its portfolios. Arrays are sessions by tickers."""
+"""What a ranking is worth: its correlation with outcomes, and its decile portfolios.
+
+Arrays are sessions by tickers.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from storage.schemas.evaluation import LIQUIDITY_THIRDS
 from tasks.arrays.grid import Array
 from tasks.arrays.trailing import centred_ranks, trailing_sum
 from tasks.evaluate.outcomes import Holding, Outcomes
@@ -20,6 +24,17 @@ def rank_ic(scores: Array, outcomes: Array) -> Array:
     scale = np.sqrt((one**2).sum(axis=1) * (other**2).sum(axis=1))
     correlation = (one * other).sum(axis=1) / np.where(scale > 0, scale, 1)
     return np.where(is_paired.sum(axis=1) >= MIN_TICKERS, correlation, np.nan)
+
+
+def rank_ic_by_liquidity(scores: Array, outcomes: Array, traded_value: Array) -> dict[str, Array]:
+    """Each day's rank IC within the thinnest, the middle and the most traded third of the ranked tickers."""
+    ranks = centred_ranks(np.where(np.isnan(scores), np.nan, traded_value))
+    counts = (~np.isnan(ranks)).sum(axis=1, keepdims=True).clip(1)
+    thirds = np.floor(len(LIQUIDITY_THIRDS) * (ranks / counts + 0.5))
+    return {
+        name: rank_ic(np.where(thirds == third, scores, np.nan), outcomes)
+        for third, name in enumerate(LIQUIDITY_THIRDS)
+    }
 
 
 def trade(scores: Array, outcomes: Outcomes, horizon: int, share: float) -> dict[str, Array]:
@@ -41,7 +56,6 @@ def trade(scores: Array, outcomes: Outcomes, horizon: int, share: float) -> dict
         "long_only_gross": long_only.gains.sum(axis=1),
         "long_only_turnover": _turnover(long_only.weights, long_only.gains),
         "market_return": market,
-        "doubtful_moves": np.maximum(long_only.doubtful_moves, short.doubtful_moves).sum(axis=1),
     }
     # On a night with no ranking, earlier picks are still held or sold.
     is_active = (trailing_sum(is_ranked.any(axis=1).astype(float), horizon + 1) > 0) & ~np.isnan(market)
@@ -67,7 +81,6 @@ class _Leg:
 
     weights: Array
     gains: Array
-    doubtful_moves: Array
 
     @classmethod
     def of(cls, weights: Array, holding: Holding) -> "_Leg":
@@ -80,4 +93,4 @@ class _Leg:
             stuck = np.where(is_free[day], 0, stuck)
             entered[day, columns] = (wanted[day] - stuck).clip(0)
             stuck = np.maximum(stuck, wanted[day])
-        return cls(weights, entered * holding.returns, (entered > DUST) * holding.doubtful_moves)
+        return cls(weights, entered * holding.returns)

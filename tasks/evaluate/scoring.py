@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.errors import DataError
+from storage.schemas.account import SIGNALS
 from storage.schemas.evaluation import BINS, DAY_SCORES, RECALLED, RECENT, SCORES
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Filters, Ref, conform
 from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.evaluate.losses import fine_bins, merge_bins, pinball_losses, sum_losses
 from tasks.evaluate.outcomes import Outcomes, read_realised
-from tasks.evaluate.ranking import rank_ic, trade
+from tasks.evaluate.ranking import rank_ic, rank_ic_by_liquidity, trade
 from tasks.progress import progress
 
 RECENT_SESSIONS = 60
@@ -64,7 +65,9 @@ def score_backtest(forecasts: list[Ref], panel: Ref, share: float) -> dict[str, 
     span = outcomes.dates.slice_indexer(None, nights[-1])
     days, bins = score_span(read, _with_progress(models), horizons, outcomes, span, share)
     recent = attach_outcomes(read(ENSEMBLE, RECALLED, [("as_of", ">=", nights[-RECENT_SESSIONS:][0])]), outcomes)
-    return {"days": days, "bins": merge_bins(bins), "recent": recent, "scores": scores, "realised": realised}
+    signals = read(ENSEMBLE, SIGNALS.names, [("horizon", "=", max(horizons))])
+    kept = {"scores": scores, "signals": signals, "realised": realised}
+    return {"days": days, "bins": merge_bins(bins), "recent": recent, **kept}
 
 
 def score_span(
@@ -81,7 +84,7 @@ def score_span(
             made = at_horizon(forecasts, targets.horizon)
             rows = outcomes.place(made)
             realised = np.where(is_wanted[rows.row_dates], rows.gather(targets.from_close), np.nan)
-            scores = _score_days(rows, realised, targets, outcomes, share).assign(model=model)
+            scores = _score_days(model, rows, realised, targets, outcomes, share)
             scores["unscored_rows"] = _count_due(made, outcomes.dates, targets.horizon) - scores["rows"]
             has_figures = (scores["rows"] + scores["unscored_rows"] > 0) | scores["market_return"].notna()
             days.append(conform(scores[is_wanted & has_figures], DAY_SCORES))
@@ -108,14 +111,18 @@ def _targets(read: ReadModel, horizons: list[int], outcomes: Outcomes) -> list[T
     return [Targets.of(outcomes, horizon, ensemble, ewma) for horizon in horizons]
 
 
-def _score_days(rows: Grid, realised: Array, targets: Targets, outcomes: Outcomes, share: float) -> pd.DataFrame:
+def _score_days(
+    model: str, rows: Grid, realised: Array, targets: Targets, outcomes: Outcomes, share: float
+) -> pd.DataFrame:
     figures = sum_losses(rows, realised, rows.gather(targets.ewma_pinball))
     if rows.table["score"].null_count < rows.table.num_rows:
         scores = np.where(targets.is_forecast, rows.values("score"), np.nan)
         figures["rank_ic"] = rank_ic(scores, targets.from_close)
         figures["rank_ic_open"] = rank_ic(scores, targets.from_open)
         figures |= trade(scores, outcomes, targets.horizon, share)
-    labels = {"horizon": targets.horizon, "date": outcomes.dates, "scored_on": outcomes.dates.max()}
+        if model == ENSEMBLE:
+            figures |= rank_ic_by_liquidity(scores, targets.from_close, outcomes.median_traded_value)
+    labels = {"model": model, "horizon": targets.horizon, "date": outcomes.dates, "scored_on": outcomes.dates.max()}
     return pd.DataFrame(figures | labels).reindex(columns=DAY_SCORES.names)
 
 

@@ -1,4 +1,4 @@
-"""Settings of the portfolios that forecasts are judged by."""
+"""Settings of the decile portfolios, which are diagnostics of the ranking. The verdict rests on the account."""
 
 from pydantic import Field
 
@@ -7,7 +7,7 @@ from tasks.settings import Settings
 
 class EvaluateSettings(Settings):
     cost_bps: float = Field(15.0, ge=0, le=1000)
-    """What each purchase and each sale costs, in basis points of the value traded: fees, tax, spread and impact."""
+    """What each trade of the decile portfolios costs, in basis points. The account has its own costs."""
 
     portfolio_share: float = Field(0.1, gt=0, le=0.5)
-    """The share of tickers that the portfolios buy from the top of the ranking, and sell short from the bottom."""
+    """The share of tickers that those portfolios buy from the top of the ranking, and sell short from the bottom."""

@@ -3,6 +3,7 @@
 Only the ensemble is on trial, never the luckiest of many models.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,23 +14,43 @@ import pyarrow as pa
 from storage.notes import Note, note, warning
 from storage.schemas.evaluation import MIN_SESSIONS, VERDICT
 from storage.schemas.forecasts import BASELINES, ENSEMBLE
+from tasks.account.metrics import daily_alpha, daily_excess, measure_account, summarise_account
+from tasks.account.rule import MIN_TRADABLE
+from tasks.account.settings import AccountSettings
+from tasks.arrays.grid import Array
 from tasks.arrays.significance import FALSE_ALARM_RATE, critical_t
 from tasks.evaluate.cautions import coverage_gap, skill_drift, span_cautions
 from tasks.evaluate.metrics import measure
-from tasks.evaluate.ranking import MIN_TICKERS
 
 MAX_UNSCORED_SHARE = 0.05
-BOOKS = {"long_short": "long_short_net", "long_only": "long_only_excess"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """The day scores with their daily figures, and the days of the account that traded on them. It may be empty."""
+
+    days: pd.DataFrame
+    account: pd.DataFrame
+
+    def on(self, nights: Collection[pd.Timestamp]) -> "Record":
+        """The account's days go with the last night that had forecasts, so a missed night drops no loss."""
+        return Record(self.days[self.days["date"].isin(nights)], self.account[self.account["as_of"].isin(nights)])
+
+    @property
+    def scored(self) -> pd.DataFrame:
+        return self.days[(self.days["model"] == ENSEMBLE) & (self.days["rows"] > 0)]
+
+    @property
+    def nights(self) -> pd.Series:
+        return self.scored["date"].drop_duplicates()
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Day scores with their daily figures. Any may be empty."""
-
-    live: pd.DataFrame
+    live: Record
     # The part of the live record that was made with today's method, from today's data.
-    own_live: pd.DataFrame
-    backtest: pd.DataFrame
+    own_live: Record
+    backtest: Record
     cautions: list[Note]
     other_settings: int
     other_spans: int
@@ -42,19 +63,19 @@ class Claim:
     has_skill: bool | None = None
 
 
-def reach_verdict(evidence: Evidence, command: str, as_of: pd.Timestamp, cost_bps: float) -> pa.Table:
+def reach_verdict(evidence: Evidence, command: str, as_of: pd.Timestamp, account: AccountSettings) -> pa.Table:
     """`command` is the backtest to run if there is no evidence yet."""
-    live, own, tested = (_scored_nights(days) for days in (evidence.live, evidence.own_live, evidence.backtest))
-    warnings = _shortfalls(_scored(evidence.live), _scored(evidence.backtest))
+    live, own, tested = evidence.live.nights, evidence.own_live.nights, evidence.backtest.nights
+    warnings = _shortfalls(evidence.live.scored, evidence.backtest.scored)
     if len(own) >= MIN_SESSIONS:
-        basis, days, grounds = "live", evidence.own_live, [_span("live basis", own)]
-        claims = _claims(days, cost_bps, tries=1)
-    elif len(live) >= MIN_SESSIONS and not _shows_skill(claims := _claims(evidence.live, cost_bps, tries=1)):
+        basis, record, grounds = "live", evidence.own_live, [_span("live basis", own)]
+        claims = _claims(record, account, tries=1)
+    elif len(live) >= MIN_SESSIONS and not _shows_skill(claims := _claims(evidence.live, account, tries=1)):
         # Another method's record earns this one nothing, but editing a file must not wipe a bad record.
-        basis, days, grounds = "live", evidence.live, [_span("live basis", live)]
+        basis, record, grounds = "live", evidence.live, [_span("live basis", live)]
     elif len(tested) >= MIN_SESSIONS:
-        basis, days, grounds = "backtest", evidence.backtest, [_span("backtest basis", tested)]
-        claims = _claims(days, cost_bps, tries=1 + evidence.other_settings + evidence.other_spans)
+        basis, record, grounds = "backtest", evidence.backtest, [_span("backtest basis", tested)]
+        claims = _claims(record, account, tries=1 + evidence.other_settings + evidence.other_spans)
         grounds.append(note("other tries", settings=evidence.other_settings, spans=evidence.other_spans))
         if len(live):
             grounds.append(note("live record short", needed=MIN_SESSIONS, sessions=len(own)))
@@ -62,7 +83,7 @@ def reach_verdict(evidence: Evidence, command: str, as_of: pd.Timestamp, cost_bp
     else:
         untested = note("untested", needed=MIN_SESSIONS, live=len(own), backtest=len(tested))
         return _table("none", [Claim("basis", [untested, note("command", command=command)])], warnings)
-    return _table(basis, [Claim("basis", grounds), *claims], warnings + _lost_outcomes(days))
+    return _table(basis, [Claim("basis", grounds), *claims], warnings + _lost_outcomes(record.days))
 
 
 @dataclass(frozen=True)
@@ -78,25 +99,21 @@ class _Horizon:
         return bool(2 * self.days[column].count() > self.figures["sessions"])
 
     def shows(self, t_name: str, column: str, tests: int) -> bool:
-        """Whether it is beyond luck, given how many tests were on offer, and not owed to one half of the span."""
         daily = self.days[column].dropna().to_numpy()
-        if len(daily) < MIN_SESSIONS // 2:
-            return False
-        bar = critical_t(len(daily), self.horizon, FALSE_ALARM_RATE / tests)
-        return bool(self.figures[t_name] > bar) and all(half.mean() > 0 for half in np.array_split(daily, 2))
+        return len(daily) >= MIN_SESSIONS // 2 and _is_beyond_luck(daily, self.figures[t_name], self.horizon, tests)
 
     def note(self, kind: str, *names: str, **more: Any) -> Note:
         return Note(kind, {"horizon": self.horizon, **{name: self.figures[name] for name in names}, **more})
 
 
-def _claims(days: pd.DataFrame, cost_bps: float, tries: int) -> list[Claim]:
+def _claims(record: Record, account: AccountSettings, tries: int) -> list[Claim]:
     horizons = []
-    for horizon, models in days.groupby("horizon"):
+    for horizon, models in record.days.groupby("horizon"):
         series = models[models["model"] == ENSEMBLE]
         if (series["rows"] > 0).any():
             baselines = models[models["model"].isin(BASELINES)].groupby("model")["rank_ic"].mean().dropna()
             horizons.append(_Horizon(int(horizon), series, measure(series), baselines))
-    return [_close_to_close(horizons, tries), _after_costs(horizons, cost_bps, tries), _intervals(horizons)]
+    return [_after_costs(record.account, account, tries), _close_to_close(horizons, tries), _intervals(horizons)]
 
 
 def _shows_skill(claims: list[Claim]) -> bool:
@@ -107,10 +124,10 @@ def _close_to_close(horizons: list[_Horizon], tries: int) -> Claim:
     tests = tries * len(horizons)
     if all(each.has("rank_ic") for each in horizons):
         skilled = [each for each in horizons if each.shows("rank_ic_t", "rank_ic", tests)]
-        return _finding("close to close", skilled, [*map(_rank_figures, horizons)])
+        return _finding(skilled, [*map(_rank_figures, horizons)])
     skilled = [each for each in horizons if _calls_well(each, tests)]
     calls = "r2_vs_zero", "r2_t", "direction_accuracy", "direction_base_rate"
-    return _finding("close to close", skilled, [each.note("calls", *calls) for each in horizons])
+    return _finding(skilled, [each.note("calls", *calls) for each in horizons])
 
 
 def _calls_well(each: _Horizon, tests: int) -> bool:
@@ -128,16 +145,36 @@ def _rank_figures(each: _Horizon) -> Note:
     return each.note("ranks", "rank_ic", "rank_ic_t", rank_ic_open=from_open, **rival)
 
 
-def _after_costs(horizons: list[_Horizon], cost_bps: float, tries: int) -> Claim:
-    traded = [each for each in horizons if each.has("long_short_net") and each.figures["sessions"] >= MIN_SESSIONS]
-    if not traded:
-        return Claim("after costs", [note("no portfolio", tickers=MIN_TICKERS)])
-    tests = tries * len(traded) * len(BOOKS)
-    skilled = [each for each in traded if any(each.shows(f"{book}_t", net, tests) for book, net in BOOKS.items())]
-    figures = (*BOOKS.values(), "long_short_t", "long_only_t", "break_even_bps")
-    doubtful = max(int(each.days["doubtful_moves"].sum()) for each in traded)
-    details = [note("costs", bps=cost_bps), *(each.note("portfolios", *figures) for each in traded)]
-    return _finding("after costs", skilled, [*details, note("doubtful moves", count=doubtful)])
+def _after_costs(days: pd.DataFrame, account: AccountSettings, tries: int) -> Claim:
+    if days.empty:
+        return Claim("after costs", [note("no account", tickers=MIN_TRADABLE)])
+    if len(days) < MIN_SESSIONS:
+        return Claim("after costs", [note("account short", needed=MIN_SESSIONS, sessions=len(days))])
+    figures = measure_account(days)
+    is_ahead = _is_beyond_luck(daily_excess(days), figures["excess_t"], 1, tries)
+    has_skill = is_ahead and _is_beyond_luck(daily_alpha(days), figures["alpha_t"], 1, tries)
+
+    def quoted(kind: str, *names: str) -> Note:
+        return Note(kind, {name: figures[name] for name in names})
+
+    years = summarise_account(days).slice(1).select(["period", "total_return", "benchmark_total_return"])
+    notes = [
+        note("account finding", has_skill=has_skill),
+        quoted("account return", "net", "benchmark", "excess", "excess_error", "excess_t"),
+        *([quoted("account exposure", "alpha", "alpha_t")] if is_ahead and not has_skill else []),
+        Note("account years", years.to_pydict()),
+        quoted("account risk", "drawdown", "turnover", "costs", "excess_at_double_costs"),
+        note("account terms", **account.model_dump(), held=figures["holdings"], invested=figures["invested"]),
+        *([quoted("holdings stopped", "stopped")] if figures["stopped"] else []),
+        note("doubtful moves", count=figures["doubtful_moves"]),
+    ]
+    return Claim("after costs", notes, has_skill)
+
+
+def _is_beyond_luck(daily: Array, t: float, horizon: int, tests: int) -> bool:
+    """Whether luck is ruled out, given how many tests were on offer, and the figure is not owed to half of the span."""
+    bar = critical_t(len(daily), horizon, FALSE_ALARM_RATE / tests)
+    return bool(t > bar) and all(half.mean() > 0 for half in np.array_split(daily, 2))
 
 
 def _intervals(horizons: list[_Horizon]) -> Claim:
@@ -149,16 +186,9 @@ def _intervals(horizons: list[_Horizon]) -> Claim:
     return Claim("intervals", notes or [note("no intervals")])
 
 
-def _finding(topic: str, skilled: list[_Horizon], details: list[Note]) -> Claim:
-    return Claim(topic, [note("finding", horizons=[each.horizon for each in skilled]), *details], bool(skilled))
-
-
-def _scored(days: pd.DataFrame) -> pd.DataFrame:
-    return days[(days["model"] == ENSEMBLE) & (days["rows"] > 0)]
-
-
-def _scored_nights(days: pd.DataFrame) -> pd.Series:
-    return _scored(days)["date"].drop_duplicates()
+def _finding(skilled: list[_Horizon], details: list[Note]) -> Claim:
+    finding = note("finding", horizons=[each.horizon for each in skilled])
+    return Claim("close to close", [finding, *details], bool(skilled))
 
 
 def _span(kind: str, nights: pd.Series) -> Note:

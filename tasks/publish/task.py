@@ -1,4 +1,4 @@
-"""What a night leaves in the pipeline's folder: its forecasts, and what `afterbell show` needs without the cache."""
+"""What a night leaves in the pipeline's folder: its forecasts, and what `show` and `orders` need without the cache."""
 
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +9,9 @@ import pyarrow as pa
 from storage.cache import Outputs
 from storage.forecasts import ForecastStore
 from storage.notes import Note, read_notes, warning
+from storage.schemas.account import ACCOUNT_METRICS
 from storage.schemas.common import NOTES
-from storage.schemas.evaluation import METRICS, MISSED, RECEIPT, RECENT, VERDICT
+from storage.schemas.evaluation import LIQUIDITY, METRICS, MISSED, RECEIPT, RECENT, VERDICT
 from storage.schemas.forecasts import SKIPPED
 from storage.schemas.market import MEMBERS, SESSIONS
 from storage.tables import Ref, Refs
@@ -21,6 +22,8 @@ from tasks.stage import stage
 FORMAT = 2
 TABLES = {
     "metrics": METRICS,
+    "account_metrics": ACCOUNT_METRICS,
+    "liquidity": LIQUIDITY,
     "missed": MISSED,
     "notes": NOTES,
     "recent": RECENT,
@@ -78,7 +81,7 @@ def publish(forecasts: Ref, folder: Path, run_id: str, settings_hash: str, now: 
 
 @stage("keep record", is_volatile=True)
 def keep_record(folder: Path, record: Refs, verdict: Ref, skipped: Ref, members: Ref, sessions: Ref) -> Outputs:
-    """Keep the track record's outputs, the verdict, the names and the calendar for `afterbell show`."""
+    """Keep the track record's outputs, the verdict, the names and the calendar for `show` and `orders`."""
     refs = record | {"verdict": verdict, "skipped": skipped, "members": members, "sessions": sessions}
     for name in TABLES:
         write_record(folder, name, refs[name].arrow())

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from storage.notes import read_notes
 from storage.tables import Ref, Refs
 from tasks.messages import VerdictText, in_words, skip_reasons, text_coverage
+from tasks.report.account import describe_account
 from tasks.report.clusters import describe_clusters
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
@@ -53,7 +54,9 @@ class Subject(BaseModel, frozen=True):
 CLOSES_AHEAD = 60
 
 
-def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs]) -> Json:
+def gather_content(
+    subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs], accounts: dict[str, Refs]
+) -> Json:
     day, horizons = subject.day, subject.horizons
     rows, notes = read_forecasts(tables["forecasts"], day), read_notes(tables["notes"].arrow())
     verdict = VerdictText.of(tables["verdict"].arrow())
@@ -61,6 +64,8 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
     earlier = ((source, describe_earlier(refs.get("recent"), tickers, horizons)) for source, refs in evidence.items())
+    names = dict(tables["members"].read(["ticker", "name"], [("date", "<=", day)]).dropna().to_numpy())
+    traded = {source: describe_account(account, names) for source, account in accounts.items()}
     data = {
         "kind": subject.kind,
         "language": subject.language,
@@ -80,6 +85,7 @@ def gather_content(subject: Subject, tables: Refs, curves: list[Ref], evidence: 
         "basis": verdict.basis,
         "cost_bps": subject.cost_bps,
         "evidence": {source: described for source, described in scored.items() if described},
+        "accounts": {source: described for source, described in traded.items() if described},
         "curves": describe_curves(curves),
         "groups": records(tables["groups"].read()),
         "ablation": records(tables["ablation"].read()) if "ablation" in tables else [],

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Ref
 from tasks.arrays.grid import Grid
-from tasks.evaluate.outcomes import read_realised
+from tasks.evaluate.outcomes import read_moves
 from tasks.report.packing import Json, iso_days, numbers, pack_series
 
 FIGURES = ["expected_return", "prob_up", "score", *QUANTILES]
@@ -50,7 +50,7 @@ def describe_forecasts(rows: pd.DataFrame, tickers: pd.Index, horizon: int) -> J
 
 def describe_prices(panel: Ref, tickers: pd.Index, as_of: pd.Timestamp) -> Json:
     """Adjusted log prices, relative to the last, from the returns that were settled by `as_of`."""
-    grid = Grid.of(read_realised(panel, as_of - PRICE_SEARCH, as_of))
+    grid = Grid.of(read_moves(panel, as_of - PRICE_SEARCH, as_of))
     returns = grid.values("settled_return")[-PRICE_SESSIONS:]
     levels = np.nancumsum(returns, axis=0)
     levels = np.where(np.isnan(returns), np.nan, levels - levels[-1])

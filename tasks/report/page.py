@@ -17,7 +17,7 @@ STYLES = ("theme", "layout", "tables", "charts")
 # They share one scope, and each uses only those before it.
 SCRIPTS = (
     *("dom", "format", "state", "axes", "readout", "chart"),
-    *("freshness", "forecasts", "ticker", "scores", "evidence", "clusters", "main"),
+    *("freshness", "forecasts", "ticker", "scores", "evidence", "account", "clusters", "main"),
 )
 
 

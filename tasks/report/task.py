@@ -9,7 +9,12 @@ REPORT = "report.html"
 
 @stage("report", libraries=("jinja2",))
 def render_report(
-    subject: Subject, tables: Refs, curves: list[Ref], evidence: dict[str, Refs], assets: Assets
+    subject: Subject,
+    tables: Refs,
+    curves: list[Ref],
+    evidence: dict[str, Refs],
+    accounts: dict[str, Refs],
+    assets: Assets,
 ) -> Outputs:
-    """One HTML file that works offline: the forecasts, the evidence for them, the clusters and the data's faults."""
-    return {REPORT: render_page(gather_content(subject, tables, curves, evidence), assets).encode()}
+    """One HTML file that works offline: the forecasts, the account, the evidence, the clusters and the faults."""
+    return {REPORT: render_page(gather_content(subject, tables, curves, evidence, accounts), assets).encode()}

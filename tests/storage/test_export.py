@@ -1,11 +1,14 @@
 import csv
+from datetime import datetime
 
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from storage.errors import SettingsError
 from storage.export import export_table
+from storage.schemas.common import DAY
 from storage.schemas.market import BARS
 from storage.schemas.text import NEWS
 from storage.tables import conform
@@ -44,6 +47,24 @@ def test_text_is_never_a_formula_and_reads_back_equal(tmp_path):
     export_table(iter([news]), path := tmp_path / "news.csv")
     assert [row["text"] for row in cells(path)] == ["'" + text for text in TEXTS[:6]] + TEXTS[6:]
     pd.testing.assert_frame_equal(read_news(path, ["NA"])["news"], news.to_pandas())
+
+
+def test_xlsx_keeps_text_as_text_and_days_and_numbers_as_such(tmp_path):
+    texts = [*TICKERS, *TEXTS, "{=1+1}", "https://example.com", "#N/A"]
+    table = pa.table({"text": texts, "date": pa.array([datetime(2024, 1, 2)] * len(texts), DAY)})
+    table = table.append_column("value", pa.array([None, *[0.25] * (len(texts) - 1)]))
+    export_table(iter([table[:3], table[3:]]), path := tmp_path / "out.xlsx")
+    header, *rows = openpyxl.load_workbook(path).active.rows
+    assert [cell.value for cell in header] == table.column_names
+    assert [(row[0].value, row[0].data_type, row[0].hyperlink) for row in rows] == [(text, "s", None) for text in texts]
+    assert [[cell.value for cell in row[1:]] for row in rows[:2]] == [[datetime(2024, 1, 2), v] for v in (None, 0.25)]
+
+
+def test_more_rows_than_a_sheet_holds_are_refused(tmp_path):
+    half = pa.table({"a": pa.nulls(2**19)})
+    with pytest.raises(SettingsError, match="more than a sheet's 1,048,575 rows"):
+        export_table(iter([half, half]), tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_export_keeps_the_earlier_file(tmp_path):

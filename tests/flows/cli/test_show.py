@@ -34,14 +34,14 @@ def folder(tmp_path, cache, as_ref, sessions_of):
     )
     skipped = as_ref(pd.DataFrame({"ticker": ["NEW"], "reason": "only 5 bars", "last_bar_on": None}), SKIPPED)
     verdict = judge_on(cache, live=record)
-    keep_record.execute(cache, live.store.folder, record, verdict, skipped, members, live.sessions)
+    keep_record.execute(cache, live.store.folder, record | live.outcomes, verdict, skipped, members, live.sessions)
     shutil.rmtree(cache.root)
     return live.store.folder
 
 
 def test_show_gives_forecasts_record_verdict_and_missed_nights_without_the_cache(folder):
     text = shown(folder)
-    for part in ("close of 2023-01-13", "T03 Third", "Scores of 3 sessions", "not yet tested"):
+    for part in ("close of 2023-01-13", "T03 Third", "Scores of 3 sessions", "not yet tested", "The paper account"):
         assert part in text
     assert "Missed nights (nothing was published): 2023-01-10." in text
 

@@ -3,10 +3,11 @@
 import shlex
 import shutil
 
+import pandas as pd
 import pytest
 
 from tasks.messages import VerdictText
-from tests.flows.desk import Desk, small_market
+from tests.flows.desk import Desk, ran, small_market
 
 SETTINGS = 'prices = "prices"\nrefit = "yearly"\n[train]\nmodels = ["mlp"]\nsteps = 20\nbaselines = ["ewma"]\n'
 
@@ -31,8 +32,19 @@ def desk(tested, tmp_path):
 
 def test_a_verdict_outlives_other_paths_devices_and_costs(desk):
     assert verdict(desk.night()).basis == verdict(desk.night("train.device=cpu")).basis == "backtest"
-    usual, dear = (verdict(desk.night(f"evaluate.cost_bps={cost}")).claims[1].sentences for cost in (15, 90))
-    assert "paying 90 bps" in dear[1] and usual[2] != dear[2]
+    usual, dear = (verdict(desk.night(f"account.buy_bps={cost}")).claims[0].sentences for cost in (5, 90))
+    assert "90 bps to buy" in " ".join(dear) and usual[1] != dear[1]
+
+
+def test_another_account_or_cost_trades_a_backtest_again_without_scoring_it_and_saves_its_tables(desk):
+    run = desk.backtest("2023-10-02", "account.holdings=3", "evaluate.cost_bps=40", fit_once=True)
+    assert {"account", "metrics"} <= ran(run) and not ran(run) & {"train", "forecast", "evaluate"}
+    files = run.results.files
+    positions, trades, returns = map(pd.read_parquet, (files.positions, files.trades, files.returns))
+    assert list(positions) == ["as_of", "ticker", "weight", "shares"] and positions.groupby("as_of").size().max() == 3
+    assert list(trades) == ["date", "ticker", "side", "shares", "price", "cost"]
+    assert list(returns) == ["date", "net", "gross", "benchmark"]
+    assert returns["date"].iloc[0] == trades["date"].iloc[0] == pd.Timestamp("2023-10-03")
 
 
 def test_other_settings_and_an_earlier_date_are_not_yet_tested(desk):

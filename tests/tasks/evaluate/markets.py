@@ -5,13 +5,15 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from storage.schemas.account import ACCOUNT_DAYS
 from storage.schemas.common import NOTES
 from storage.schemas.evaluation import DAY_SCORES, LIVE_NIGHTS, OTHER_TRIES
 from storage.schemas.forecasts import QUANTILES
 from storage.schemas.market import PANEL
 from storage.tables import conform
-from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import judge
+from tasks.account.settings import AccountSettings
+from tasks.account.task import run_account
+from tasks.evaluate.task import evaluate, judge, summarise_days
 
 SIGMA = 0.02
 
@@ -33,7 +35,8 @@ def long_form(cells, day):
 def panel_of(returns, overnight=0.0):
     """NaN is a halt. `overnight` is the share of each return that comes before the open."""
     bars = long_form(returns, "date").assign(settled_return=returns.to_numpy().ravel()).dropna()
-    bars = bars.assign(log_open=(overnight - 1) * bars["settled_return"], log_high=0.5, log_low=-0.5, close=100.0)
+    bars = bars.assign(log_open=(overnight - 1) * bars["settled_return"], log_high=0.5, log_low=-0.5)
+    bars = bars.assign(close=100 * np.exp(bars.groupby("ticker")["settled_return"].cumsum()), traded_value=1e9)
     return bars.assign(known_on=bars["date"], is_suspect=False).reindex(columns=PANEL.names)
 
 
@@ -68,13 +71,26 @@ def noisy_view(returns, strength, horizon=1, seed=99):
     return strength * (strength * future(returns, horizon).fillna(0) + (1 - strength**2) ** 0.5 * noise)
 
 
+def score_and_trade(cache, periods, panel, cost_bps=15, portfolio_share=0.1, **account):
+    """A backtest's scores and metrics, with its account's days and metrics."""
+    scored = evaluate.execute(cache, periods, panel, portfolio_share)[0]
+    return scored | summarise_days.execute(cache, scored["days"], cost_bps)[0] | traded(cache, scored, **account)
+
+
+def traded(cache, tables, **account):
+    found = run_account.execute(cache, tables["signals"], tables["realised"], AccountSettings(**account))[0]
+    return {"account": found["days"], "account_metrics": found["metrics"]}
+
+
 def judge_on(cache, backtest=None, live=None, command="afterbell backtest us", own_from="2000", **options):
     """The verdict on the outputs of evaluate or track record. Live nights before `own_from` had another method."""
-    options = {"as_of": pd.Timestamp("2024-01-02"), "settings": EvaluateSettings()} | options
-    blank = {"days": DAY_SCORES, "cautions": NOTES, "tries": OTHER_TRIES}
+    options = {"as_of": pd.Timestamp("2024-01-02"), "account": AccountSettings()} | options
+    blank = {"days": DAY_SCORES, "account": ACCOUNT_DAYS, "cautions": NOTES, "tries": OTHER_TRIES}
     backtests = cache.put("input", None, {name: schema.empty_table() for name, schema in blank.items()})[0]
     if live:
         nights = live["days"].read(["date"]).drop_duplicates().assign(is_same_data=True)
         nights["method"] = np.where(nights["date"] >= own_from, "abc", "old")
-        live = {"days": live["days"]} | cache.put("input", None, {"nights": conform(nights, LIVE_NIGHTS)})[0]
+        live = {name: live[name] for name in ("days", "account")} | cache.put(
+            "input", None, {"nights": conform(nights, LIVE_NIGHTS)}
+        )[0]
     return judge.execute(cache, live or {}, backtests | (backtest or {}), "abc", command, **options)[0]["verdict"]

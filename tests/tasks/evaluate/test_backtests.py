@@ -10,9 +10,8 @@ from storage.schemas.forecasts import FORECASTS
 from storage.schemas.market import MEMBERS, PANEL
 from storage.schemas.text import NEWS
 from tasks.evaluate.backtests import Data
-from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import evaluate, keep_backtest, recall_backtests
-from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
+from tasks.evaluate.task import evaluate, keep_backtest, recall_backtests, summarise_days
+from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns, traded
 
 RETURNS = random_returns(150, 24)
 DAYS = RETURNS.index
@@ -31,17 +30,21 @@ class Shelf:
         stories = {"ticker": "T00", "text": text, "published_at": DAYS.tz_localize("UTC"), "first_seen": None}
         return self.as_ref(pd.DataFrame(stories), NEWS)
 
-    def keep(self, view, method="abc", data=None, **settings):
+    def keep(self, view, method="abc", data=None):
         for found in self.store.backtests():
             os.utime(found.path, (0, found.path.stat().st_mtime - 1))
-        data, settings = data or self.data(), EvaluateSettings(**settings)
-        scored, _ = evaluate.execute(self.cache, [self.as_ref(forecasts_of(view), FORECASTS)], data.panel, settings)
-        keep_backtest.execute(self.cache, scored, self.store, method, data, data.panel, "", settings)
+        data = data or self.data()
+        scored, _ = evaluate.execute(self.cache, [self.as_ref(forecasts_of(view), FORECASTS)], data.panel, 0.1)
+        keep_backtest.execute(self.cache, scored, self.store, method, data, data.panel, "", 0.1)
         return scored
 
-    def recall(self, data=None, as_of=DAYS[-1], **settings):
-        arguments = self.store.backtests(), "abc", data or self.data(), as_of, EvaluateSettings(**settings)
-        return {name: ref.read() for name, ref in recall_backtests.execute(self.cache, *arguments)[0].items()}
+    def recall(self, data=None, as_of=DAYS[-1], cost_bps=15, portfolio_share=0.1, **account):
+        arguments = self.store.backtests(), "abc", data or self.data(), as_of, portfolio_share
+        pooled = recall_backtests.execute(self.cache, *arguments)[0]
+        pooled |= summarise_days.execute(self.cache, pooled["days"], cost_bps)[0] | traded(
+            self.cache, pooled, **account
+        )
+        return {name: ref.read() for name, ref in pooled.items()}
 
 
 @pytest.fixture
@@ -75,6 +78,7 @@ def test_a_backtest_to_the_day_is_evidence_as_far_as_it_was_known_and_a_later_on
     shelf.keep(VIEW[:21])
     found = shelf.recall(as_of=DAYS[20])
     assert (found["days"]["date"].max(), found["recent"]["as_of"].max()) == (DAYS[18], DAYS[19])
+    assert found["account"]["date"].max() == DAYS[20]
     assert shelf.recall(as_of=DAYS[19])["days"].empty
 
 
@@ -120,8 +124,16 @@ def test_a_rerun_without_a_ticker_does_not_replace_the_backtest_that_had_it(shel
     assert set(shelf.recall()["days"]["rows"]) == {24}
 
 
-def test_a_backtest_is_scored_again_at_other_costs_and_portfolios(shelf, evaluated):
-    settings = {"cost_bps": 40, "portfolio_share": 0.25}
+def test_a_backtest_is_scored_and_traded_again_under_other_settings(shelf, evaluated):
+    settings = {"cost_bps": 40, "portfolio_share": 0.25, "holdings": 3, "sell_bps": 30}
     shelf.keep(VIEW[:70])
     expected = evaluated(panel_of(RETURNS), forecasts_of(VIEW[:70]), **settings)
     pd.testing.assert_frame_equal(shelf.recall(**settings)["metrics"], expected["metrics"].read())
+    pd.testing.assert_frame_equal(shelf.recall(**settings)["account"], expected["account"].read()[:70])
+
+
+def test_backtests_that_join_are_traded_as_one_account(shelf, evaluated):
+    for start, stop in [(0, 30), (20, 50), (50, 70)]:
+        shelf.keep(VIEW[start:stop])
+    whole = evaluated(panel_of(RETURNS), forecasts_of(VIEW[:70]))["account"].read()
+    pd.testing.assert_frame_equal(shelf.recall()["account"], whole[:70])

@@ -12,10 +12,10 @@ from storage.tables import conform
 from tasks.evaluate.cautions import drift_warnings
 from tasks.evaluate.metrics import with_daily_figures
 from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import keep_outcomes, track_record
+from tasks.evaluate.task import keep_outcomes, published_signals, track_record
 from tasks.messages import in_words
 from tests.notes import worded
-from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import forecasts_of, future, noisy_view, panel_of, random_returns, traded
 
 
 class Pipeline:
@@ -32,9 +32,10 @@ class Pipeline:
     def record(self, night, returns=None, is_trial=False, panel=None):
         panel = self.as_ref(panel_of(self.returns if returns is None else returns) if panel is None else panel, PANEL)
         outcomes, _ = keep_outcomes.execute(self.cache, self.store, panel, self.returns.index[night], is_trial)
-        return track_record.execute(
-            self.cache, self.store, outcomes, self.sessions, EvaluateSettings(), self.cache.root
-        )[0]
+        outcomes |= published_signals.execute(self.cache, self.store, self.sessions, self.cache.root)[0]
+        arguments = self.store, outcomes, self.sessions, EvaluateSettings(), self.cache.root
+        self.outcomes = outcomes
+        return track_record.execute(self.cache, *arguments)[0] | traded(self.cache, outcomes)
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_the_live_record_equals_a_backtest_of_the_same_forecasts(live, evaluated
     forecasts = pd.concat(forecasts_of(view, horizon=horizon) for horizon, view in views.items())
     live.publish(forecasts)
     record, backtest = live.record(44), evaluated(panel_of(live.returns[:45]), forecasts)
-    for name in ("metrics", "daily", "calibration", "bins", "recent"):
+    for name in ("metrics", "daily", "calibration", "bins", "recent", "account"):
         pd.testing.assert_frame_equal(record[name].read(), backtest[name].read())
 
 
@@ -89,7 +90,7 @@ def test_a_closed_month_is_scored_again_only_if_its_prices_are_corrected(live, m
     scored, read = set(), Publication.read
 
     def spy(publication, columns=None):
-        if "score" in (columns or []):
+        if "prob_up" in (columns or []):
             scored.add(publication.as_of.month)
         return read(publication, columns)
 
@@ -105,7 +106,9 @@ def scored(live):
     """A record of 65 nights, in which the favourite ticker crashes."""
     live.returns.iloc[30, 11] = -0.3
     live.publish(forecasts_of(noisy_view(live.returns, 0.1).assign(T11=1)[:65]))
-    return live.record(66)["daily"].read()
+    record = live.record(66)
+    live.account = record["account"].read()
+    return record["daily"].read()
 
 
 @pytest.mark.parametrize("loss", ["a ticker", "a day", "the first days", "a ticker's worst days", "the last weeks"])
@@ -125,6 +128,7 @@ def test_what_has_been_scored_stays_scored_when_the_files_lose(live, scored, los
     panel = panel_of(live.returns).drop(columns="settled_return").merge(spanning)
     record = live.record(live.returns.index.get_loc(levels.index[-1]), panel=panel)
     pd.testing.assert_frame_equal(record["daily"].read(), scored)
+    pd.testing.assert_frame_equal(record["account"].read(), live.account)
     assert "the live record keeps them" in worded(record["notes"])["message"].str.cat()
     assert not OutcomeStore.of(live.store.folder).corrections().num_rows
 

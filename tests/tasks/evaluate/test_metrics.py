@@ -5,11 +5,18 @@ from scipy.stats import spearmanr, ttest_1samp
 from sklearn.metrics import brier_score_loss, mean_pinball_loss, root_mean_squared_error
 
 from storage.errors import DataError
+from storage.schemas.evaluation import LIQUIDITY_THIRDS
 from storage.schemas.forecasts import FORECASTS, QUANTILES
 from storage.schemas.market import PANEL
-from tasks.evaluate.settings import EvaluateSettings
-from tasks.evaluate.task import evaluate
-from tests.tasks.evaluate.markets import SIGMA, forecasts_of, future, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import (
+    SIGMA,
+    forecasts_of,
+    future,
+    noisy_view,
+    panel_of,
+    random_returns,
+    score_and_trade,
+)
 
 
 def whole_span(outputs, model="ensemble", horizon=1):
@@ -72,7 +79,16 @@ def test_a_baseline_is_scored_on_the_ensembles_rows_only(evaluated):
     returns = random_returns(20, 14)
     view = noisy_view(returns, 0.3)
     outputs = evaluated(panel_of(returns), forecasts_of(view.iloc[:, :11]), forecasts_of(view, "ridge"))
-    pd.testing.assert_series_equal(whole_span(outputs, "ridge"), whole_span(outputs), check_names=False)
+    ridge, ensemble = (whole_span(outputs, model).drop(list(LIQUIDITY_THIRDS)) for model in ("ridge", "ensemble"))
+    pd.testing.assert_series_equal(ridge, ensemble, check_names=False)
+
+
+def test_rank_ic_is_given_for_each_third_of_liquidity(evaluated):
+    returns = random_returns(20, 30)
+    panel = panel_of(returns).assign(traded_value=lambda bars: bars["ticker"].rank())
+    view = future(returns) * np.repeat([1, 0, -1], 10)
+    thirds = whole_span(evaluated(panel, forecasts_of(view)))[list(LIQUIDITY_THIRDS)]
+    assert thirds.tolist() == pytest.approx([1, 0, -1])
 
 
 def test_an_outcome_counts_only_once_it_is_known(evaluated):
@@ -90,7 +106,7 @@ def test_how_a_backtest_is_cut_into_periods_changes_nothing(cache, as_ref):
     rows = forecasts_of(noisy_view(returns, 0.3, 5), horizon=5)
     months = [as_ref(month, FORECASTS) for _, month in rows.groupby(rows["as_of"].dt.month)]
     whole, cut = (
-        evaluate.execute(cache, periods, as_ref(panel_of(returns), PANEL), EvaluateSettings())[0]
+        score_and_trade(cache, periods, as_ref(panel_of(returns), PANEL))
         for periods in ([as_ref(rows, FORECASTS)], months)
     )
     assert {name: ref.digest for name, ref in cut.items()} == {name: ref.digest for name, ref in whole.items()}

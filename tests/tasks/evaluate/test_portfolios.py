@@ -103,8 +103,8 @@ def test_a_doubtful_loss_counts_and_a_doubtful_gain_does_not(
 ):
     panel = with_doubt(flat(), {(3, ticker): ratio, (4, 5): 0.01}, overnight)
     days = evaluated(panel, forecasts_of(favouring(7)))["days"].read()
-    figures = days[["long_only_gross", "long_short_gross", "market_return", "doubtful_moves"]].sum()
-    assert figures.tolist() == pytest.approx([long_only, long_short, 0, 1], abs=1e-6)
+    figures = days[["long_only_gross", "long_short_gross", "market_return"]].sum()
+    assert figures.tolist() == pytest.approx([long_only, long_short, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize("last_bar", [4, 9])

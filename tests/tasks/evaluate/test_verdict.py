@@ -7,7 +7,7 @@ from tasks.arrays.significance import critical_t, t_statistic
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.task import ablate
 from tasks.messages import VerdictText
-from tests.tasks.evaluate.markets import forecasts_of, future, judge_on, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import forecasts_of, future, judge_on, noisy_view, panel_of, random_returns, traded
 
 COMMAND = "afterbell backtest us --start 2022-01-01"
 DEFAULTS = EvaluateSettings()
@@ -54,10 +54,10 @@ def test_luck_passes_the_bar_no_more_often_than_stated(sessions, horizon):
     assert 0.004 < (statistics > critical_t(sessions, horizon, 0.02)).mean() < 0.027
 
 
-def test_a_planted_signal_is_found_and_costs_can_eat_it(backtest, verdict_on):
+def test_a_planted_signal_is_found_and_costs_can_eat_it(cache, backtest, verdict_on):
     outputs = backtest(0.3)
     assert verdict_on(outputs).loc[["close to close", "after costs"], "has_skill"].tolist() == [True, True]
-    dear = verdict_on(outputs, settings=EvaluateSettings(cost_bps=100))
+    dear = verdict_on(outputs | traded(cache, outputs, buy_bps=500, sell_bps=500))
     assert dear.loc[["close to close", "after costs"], "has_skill"].tolist() == [True, False]
 
 
@@ -65,6 +65,23 @@ def test_skill_that_is_gone_by_the_open_is_not_skill_after_costs(backtest, verdi
     verdict = verdict_on(backtest(0.3, overnight=1))
     assert verdict.loc["close to close", "text"].startswith("Close to close: skill at horizon 1.")
     assert verdict.loc["after costs", "text"].startswith("After costs: no detectable skill.")
+
+
+@pytest.mark.parametrize("shelter", ["cash", "calm stocks"])
+def test_sitting_out_a_falling_market_is_not_skill(evaluated, verdict_on, shelter):
+    fall = random_returns(200, 1)["T00"] / 2 - 0.006
+    returns = (random_returns(200, 20, seed=1) / 10).add(fall, axis=0)
+    returns.iloc[:, 10:] = returns.iloc[:, 10:].sub(0.9 * fall, axis=0)
+    capital = 1 if shelter == "cash" else 1e6
+    outputs = evaluated(panel_of(returns), forecasts_of(returns * 0 + np.arange(20) / 1e6), capital=capital)
+    assert outputs["account_metrics"].read()["excess_t"].iloc[0] > 5
+    claim = verdict_on(outputs).loc["after costs"]
+    assert not claim["has_skill"] and "cash or calm stocks" in claim["text"]
+
+
+def test_an_account_of_under_60_sessions_has_no_yearly_figure(backtest):
+    figures = backtest(0.3, sessions=59)["account_metrics"].read().iloc[0]
+    assert figures[["net", "excess", "costs", "information_ratio"]].isna().all() and figures["total_return"] > 0
 
 
 @pytest.mark.parametrize("tickers", [1, 3])
@@ -122,9 +139,8 @@ def test_the_bar_rises_with_the_number_of_other_settings_tried(backtest, verdict
 def test_the_verdict_counts_the_doubtful_moves_in_held_positions(evaluated, verdict_on):
     returns = random_returns(70, 10)
     panel = panel_of(returns)
-    panel.loc[
-        panel["date"].isin(returns.index[[20, 40]]) & panel["ticker"].isin(["T05", "T09"]), "doubtful_return"
-    ] = -0.5
+    is_doubtful = panel["date"].isin(returns.index[[20, 40]]) & panel["ticker"].isin(["T00", "T09"])
+    panel.loc[is_doubtful, "doubtful_return"] = 0.5
     verdict = verdict_on(evaluated(panel, forecasts_of(returns * 0 + np.arange(10))))
     assert "Held positions had 2 doubtful moves" in verdict.loc["after costs", "text"]
 

@@ -13,15 +13,15 @@ from flows.engine.results import Fit, Forecasts, Inputs, Prices, Results, Scores
 from flows.engine.run import Run
 from flows.engine.runner import Runner
 from flows.steps.deliver import report
+from flows.steps.evidence import trade
 from storage.cache import StageCache
 from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS, HISTORY
 from storage.schemas.forecasts import FORECASTS, SKIPPED
 from storage.schemas.market import MEMBERS, PANEL, QUALITY
 from storage.schemas.text import HEADLINES
 from storage.tables import conform
-from tasks.evaluate.task import evaluate
 from tasks.outliers.task import find_outliers
-from tests.tasks.evaluate.markets import forecasts_of, judge_on, noisy_view, panel_of, random_returns
+from tests.tasks.evaluate.markets import forecasts_of, judge_on, noisy_view, panel_of, random_returns, score_and_trade
 
 AS_OF = pd.Timestamp("2024-03-08")  # a Friday
 HORIZONS = [1, 5]
@@ -64,16 +64,18 @@ class Finished:
         self.forecasts = replace(self.forecasts, skipped=self.save(pd.DataFrame(rows, columns=SKIPPED.names), SKIPPED))
         return self
 
-    def scored(self, returns, basis, count=SESSIONS_SCORED):
-        """Forecasts with real skill, scored as a backtest or as the live record."""
-        nights = returns.loc[:AS_OF].index[-count - 7 : -7]
+    def scored(self, returns, basis, count=SESSIONS_SCORED, lag=7):
+        """Forecasts with real skill, scored as a backtest or as the live record, up to `lag` sessions back."""
+        nights = returns.loc[:AS_OF].index[-count - lag :][:count]
         frames = [
             forecasts_of(noisy_view(returns, strength, horizon).loc[nights], model, horizon)
             for model, strength in {"ensemble": 0.5, "lstm": 0.4, "ridge": 0.1}.items()
             for horizon in HORIZONS
         ]
         forecasts = [self.save(pd.concat(frames), FORECASTS)]
-        setattr(self, basis, self.run.runner.run(evaluate, forecasts, self.inputs.panel, self.run.config.evaluate))
+        setattr(self, basis, score_and_trade(self.run.runner.cache, forecasts, self.inputs.panel))
+        field = "paper_account" if basis == "live" else "backtest_account"
+        setattr(self.run.results, field, trade(self.run, getattr(self, basis)))
         return self.judged()
 
     def judged(self):

@@ -39,7 +39,8 @@ def test_the_top_gives_the_session_the_description_and_the_verdict(visit, usual_
     expect(page.locator("#target")).to_have_text("for 2024-03-11, 1 session ahead")
     expect(page.locator("#description")).to_have_text("SIMULATED")
     expect(page.locator("#description")).to_be_in_viewport()
-    expect(page.locator(".claim strong").first).to_have_text("Skill at horizons 1 and 5")
+    findings = ["Skill: the account beat the tradable tickers' mean", "Skill at horizons 1 and 5"]
+    expect(page.locator(".claim strong")).to_have_text(findings)
     expect(page.locator("#grounds")).to_contain_text("Based on the live record: 80 sessions")
     assert "default-src 'none'" in page.locator("[http-equiv=Content-Security-Policy]").get_attribute("content")
 
@@ -122,7 +123,7 @@ def test_the_charts_show_the_evidence_that_the_verdict_rests_on(visit, tmp_path,
     expect(page.locator("#evidence .lede")).to_have_text(re.compile("^Backtest, horizon 1: 80 .* rests on this"))
     daily = finished.backtest["daily"].read().query("model == 'ensemble' and horizon == 1")
     assert f"ensemble {daily['rank_ic'].sum():.2f}" in read_chart(page, "Cumulative rank IC")
-    assert f"ensemble {daily['long_short_net'].sum():+,.1%}" in read_chart(page, "Returns after costs")
+    assert f"ensemble {daily['long_short_net'].sum():+,.1%}" in read_chart(page, "Decile portfolios")
     assert read_chart(page, "lstm, loss") == "Step 100 Validation −0.2500 Training −1.0000"
     expect(page.locator("#evidence")).to_contain_text("The latest backtest's forecasts in up to ten groups")
     page.get_by_role("radio", name="Live record").check()
@@ -131,6 +132,17 @@ def test_the_charts_show_the_evidence_that_the_verdict_rests_on(visit, tmp_path,
     expect(page.locator("#evidence .lede")).to_contain_text("1 session from")
     expect(page.locator("#ticker")).to_contain_text("As published: ")
     expect(page.locator("#quality details", has_text="Missed night")).to_contain_text("2024-03-08published late")
+
+
+def test_the_paper_account_shows_its_worth_its_worst_loss_and_its_orders(visit, tmp_path, sessions, returns):
+    finished = finish(tmp_path, sessions, returns[:AS_OF])
+    page = visit(finished.scored(returns, "live", lag=0).report())
+    account = finished.run.results.paper_account
+    worth = pd.concat([pd.Series([200_000]), account.days.read()["worth"]])
+    assert f"Account {worth.iloc[-1] / 200_000 - 1:+,.1%}" in read_chart(page, "paper account")
+    expect(page.locator("#accounts")).to_contain_text(f"worst loss was {(1 - worth / worth.cummax()).max():.1%}")
+    shown = page.locator(".orders tbody th").all_inner_texts()
+    assert shown and shown == account.decisions.read()["ticker"].tolist()
 
 
 def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_forecast(visit, tmp_path, sessions, returns):
@@ -145,7 +157,7 @@ def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_foreca
     page = visit(finished.report())
     expect(page.locator("h1")).to_have_text("Backtest to Friday 8 March 2024")
     expect(page.locator("#freshness")).to_have_count(0)
-    expect(page.locator("#evidence .plot").first).to_be_in_viewport()
+    expect(page.locator("#accounts .plot").first).to_be_in_viewport()
     expect(page.get_by_role("row", name="text Rank IC 0.05 0.02 +4.2 adds")).to_be_visible()
     expect(page.locator("#evidence")).to_contain_text("text covers 3 of 105 tickers and 70 of 80 sessions")
     expect(page.locator("#ticker")).to_have_text("No ticker could be forecast on this session.")

@@ -50,10 +50,10 @@ function skillCard({ rank_ic, error_saved, models }) {
 }
 
 function returnsCard({ returns, models }) {
-  const caption = `Top minus bottom: daily returns from the next open, added up, paying ${data.cost_bps} bps a trade.`;
+  const caption = `A diagnostic, and no account: top minus bottom from the next open, added up, at ${data.cost_bps} bps a trade.`;
   return (
     returns &&
-    chartCard("Returns after costs", caption, { ...overTime(returns, models), ...inPercent(signedPercent(1)) })
+    chartCard("Decile portfolios", caption, { ...overTime(returns, models), ...inPercent(signedPercent(1)) })
   );
 }
 
@@ -144,6 +144,7 @@ function drawEvidence() {
     evidenceLede(scores),
     charts,
     modelScores(scores),
+    liquidityScores(scores),
     realisedCard(scores),
     ablationScores(),
     periodScores(scores),

@@ -9,5 +9,6 @@ fill(
 startFreshness();
 startForecasts();
 startTicker();
+startAccount();
 startEvidence();
 setTimeout(startClusters);

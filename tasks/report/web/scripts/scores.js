@@ -9,21 +9,30 @@ const SCORE_COLUMNS = [
   ["direction_base_rate", "Base rate", percent(1), "How often the better of always up and always down was right"],
   ["pinball_vs_ewma", "Pinball ÷ EWMA", fixed(3), "The quantiles' loss: under 1 beats the EWMA baseline"],
   ["coverage_80", "80% cover", percent(1), "The share of outcomes inside the 80% range"],
-  ["long_short_net", "Net a year", signedPercent(1), "Top minus bottom, after costs"],
+  ["long_short_net", "Decile spread", signedPercent(1), "Top minus bottom a year, after costs: a diagnostic"],
   ["long_short_sharpe", "Sharpe", fixed(2), "Top minus bottom, after costs"],
   ["break_even_bps", "Break-even bps", fixed(1), "The cost at which top minus bottom earns nothing"],
 ];
+const LIQUIDITY_COLUMNS = [
+  ["rank_ic_thin", "Thinnest third", fixed(3)],
+  ["rank_ic_middle", "Middle third", fixed(3)],
+  ["rank_ic_liquid", "Most traded third", fixed(3)],
+];
+const PERIOD_COLUMN = {
+  title: "Period",
+  cell: ({ period, sessions }) => [period, html("small", {}, ` ${counted(sessions, "session")}`)],
+};
 const ABLATION_METRICS = {
   rank_ic: "Rank IC",
   pinball: "Pinball loss",
   squared_error: "Squared error",
-  long_short_net: "Net return a day",
+  long_short_net: "Deciles' net return a day",
 };
 
 const spoken = (name) => name.replaceAll("_", " ");
 
-function scoreTable(label, first, rows) {
-  const columns = SCORE_COLUMNS.filter(([name]) => rows.some((row) => isPresent(row[name]))).map(
+function scoreTable(label, first, rows, figures = SCORE_COLUMNS) {
+  const columns = figures.filter(([name]) => rows.some((row) => isPresent(row[name]))).map(
     ([name, title, format, help]) => ({ title, help, cell: (row) => format(row[name]) }),
   );
   return table(label, [{ look: "text", ...first }, ...columns], rows);
@@ -38,8 +47,16 @@ function modelScores({ models }) {
 function periodScores({ periods }) {
   if (periods.length < 2) return null;
   const title = `The ensemble by ${periods[0].unit}`;
-  const cell = ({ period, sessions }) => [period, html("small", {}, ` ${counted(sessions, "session")}`)];
-  return card(title, "Short spans are noisy.", scoreTable(title, { title: "Period", cell }, periods));
+  return card(title, "Short spans are noisy.", scoreTable(title, PERIOD_COLUMN, periods));
+}
+
+function liquidityScores({ models: [ensemble] }) {
+  const title = "Rank IC by liquidity";
+  const caption = "The ensemble's, within each third of the tickers by traded value. Skill in thin stocks is hard to use.";
+  return (
+    LIQUIDITY_COLUMNS.some(([name]) => isPresent(ensemble[name])) &&
+    card(title, caption, scoreTable(title, PERIOD_COLUMN, [ensemble], LIQUIDITY_COLUMNS))
+  );
 }
 
 function ablationScores() {
