@@ -21,7 +21,7 @@ from benchmarks.processes import in_new_process
 from tasks.hardware import HUGE_PAGES, choose_device
 from tasks.train import trainer
 from tasks.train.dataset import Dataset
-from tasks.train.networks import Dropout, Network
+from tasks.train.networks import ARCHITECTURES, Dropout, Network
 from tasks.train.settings import NetworkSettings
 from tasks.train.trainer import Learner, Windows
 
@@ -65,7 +65,7 @@ def plain_loop(data: Dataset, settings: NetworkSettings, device: torch.device) -
 
 def network_alone(data: Dataset, settings: NetworkSettings, device: torch.device) -> None:
     """Forward and backward on one batch that is already gathered."""
-    network = Network("lstm", FEATURES, 0, 1, settings).to(device)
+    network = Network(ARCHITECTURES["lstm"], FEATURES, 0, 1, settings).to(device)
     learner = Learner(network, Windows(data, settings.window, device), settings, seed=0)
     ends = torch.arange(settings.batch_size // learner.scored_sessions, device=device)
     inputs = learner.windows.inputs(learner.windows.cells_in(ends), learner.scored_sessions, learner.dtype)

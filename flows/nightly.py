@@ -7,7 +7,7 @@ from flows.config import Config
 from flows.config.layers import NO_SETTINGS
 from flows.engine.results import Fit, Forecasts, Inputs, Period
 from flows.engine.run import Run
-from flows.steps import deliver, evidence, fit, load
+from flows.steps import deliver, evidence, fit, load, own
 from storage.export import check_export_path
 from tasks.history.cutoff import period_start
 
@@ -22,6 +22,7 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
     news = load.news(run, sessions, prices, is_fetching=True)
     inputs = load.panel(run, sessions, prices, news)
     day = run.results.as_of = load.session_to_forecast(run, inputs, asked, through)
+    inputs = own.own_features(run, inputs, day)
 
     forecasts = forecast_period(run, inputs, Period(period_start(day, run.config.refit), day, day))
 
@@ -38,7 +39,7 @@ def forecast_period(run: Run, inputs: Inputs, period: Period) -> Forecasts:
     history = fit.history(run, inputs, text, period.cutoff(inputs))
     outliers = fit.outliers(run, history)
     clusters = fit.cluster(run, history, outliers)
-    features = fit.features(run, history, outliers, clusters)
+    features = fit.features(run, inputs, history, outliers, clusters)
     models = fit.train(run, features)
     return fit.forecast(run, inputs, text, Fit(period.cutoff(inputs), outliers, clusters, features, models), period)
 
@@ -52,6 +53,7 @@ def _nightly(
     all_models: bool = False,
     home: str = "",
     config: Config = NO_SETTINGS,
+    label: str = "",
 ) -> Run:
     """Forecast from the latest close. A run that sets a date or any setting is a trial, and publishes nothing.
 
@@ -64,10 +66,11 @@ def _nightly(
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
         config: Settings for this run. A field that is left empty keeps the pipeline's own value.
+        label: A name for the trial, by which to compare it. A labelled trial is never pruned.
     """
     from flows.engine.on_prefect.flow import running_on_prefect
 
-    with running_on_prefect(name, home, config, overrides, until, as_of=as_of) as run:
+    with running_on_prefect(name, home, config, overrides, label, until, as_of=as_of) as run:
         run_night(run, as_of, output, all_models)
     return run
 

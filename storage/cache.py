@@ -63,15 +63,18 @@ class StageCache:
             shutil.rmtree(partial, ignore_errors=True)
         return {name: Ref(folder / file, digest, rows) for name, (file, digest, rows) in files.items()}, True
 
-    def prune(self, max_bytes: float, max_days: float, keep_since: float) -> None:
-        """Remove the least recently used entries, except those used since the time `keep_since`."""
-        entries = sorted(((folder.stat().st_mtime, folder) for folder in self.root.glob("*/*")), reverse=True)
-        total = 0
-        for used, folder in entries:
-            total += sum(file.stat().st_size for file in folder.iterdir()) if folder.is_dir() else 0
-            is_stale = time.time() - used > max_days * DAY_SECONDS or folder.name.endswith(PARTIAL_SUFFIX)
-            if used < keep_since and (is_stale or total > max_bytes):
-                shutil.rmtree(folder, ignore_errors=True)
+    def entries(self) -> list[Path]:
+        return list(self.root.glob("*/*"))
+
+
+def prune(folders: list[Path], max_bytes: float, max_days: float, keep_since: float) -> None:
+    """Remove the least recently used folders, except those used since the time `keep_since`."""
+    total = 0
+    for used, folder in sorted(((folder.stat().st_mtime, folder) for folder in folders), reverse=True):
+        total += sum(file.stat().st_size for file in folder.iterdir()) if folder.is_dir() else 0
+        is_stale = time.time() - used > max_days * DAY_SECONDS or folder.name.endswith(PARTIAL_SUFFIX)
+        if used < keep_since and (is_stale or total > max_bytes):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _digest_listing(files: object) -> str:

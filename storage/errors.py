@@ -23,3 +23,7 @@ class TextModelError(AfterbellError):
 
 class StoreError(AfterbellError):
     """A store is damaged, too new, or in use."""
+
+
+class PluginError(AfterbellError):
+    """A user's own feature or model failed, or can see ahead."""

@@ -31,12 +31,14 @@ class Ref:
         frame: pd.DataFrame = self.arrow(columns, filters).to_pandas()
         return frame
 
-    def pieces(self, filters: pc.Expression) -> Iterator[pa.Table]:
+    def pieces(self, filters: pc.Expression, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """The rows that pass, a row group at a time, for a table that is too large to hold."""
         import pyarrow.dataset as ds
 
         [file] = ds.dataset(self.path).get_fragments()
-        return filter(len, (group.to_table(filter=filters) for group in file.split_by_row_group(filters)))
+        return filter(
+            len, (group.to_table(columns=columns, filter=filters) for group in file.split_by_row_group(filters))
+        )
 
 
 Refs = dict[str, Ref]

@@ -60,6 +60,7 @@ def code_digest(module: str, within: str | tuple[str, ...] = "") -> str:
 
 
 def _is_library(name: str, importer: str) -> bool:
+    """Whether the module is installed, and neither afterbell's nor of the importer's own package."""
     package = name.partition(".")[0]
     if package in (*OWN_PACKAGES, importer.partition(".")[0]):
         return False

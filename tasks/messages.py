@@ -234,6 +234,17 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "The prices show trading on {count} of the calendar's holidays, so target dates may be wrong: "
         "set calendar to these tickers' exchange, " + CALENDARS
     ),
+    # The user's own features.
+    "few tickers": (
+        "This is a fit on your {count} ticker(s) alone, and ranks are among them. To fit on the whole universe and see "
+        "them first, name them in watchlist in place of tickers."
+    ),
+    "empty feature": "The feature {name} has no value on any bar.",
+    "suspected look-ahead": (
+        "Suspected look-ahead: {name} has a rank correlation of {ic:.2f} with the return of the next {horizon} "
+        "session(s), which nothing known in advance has. Check that each value is dated by when it was known."
+    ),
+    "scores unused": "{count:,} scores are for a ticker or a session with no bar, and were left out.",
     # The verdict.
     "live basis": "Based on the live record: {sessions:,} sessions from {start} to {end}.",
     "backtest basis": "Based on a backtest: {sessions:,} sessions from {start} to {end}.",
@@ -245,6 +256,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "command": "Run: {command}",
     "finding": _finding,
+    "finding suspect": "No skill is claimed: suspected look-ahead.",
     "ranks": _ranks,
     "calls": _calls,
     "no account": "Not measured, since the account needs forecasts of {tickers} tradable tickers or more.",
@@ -362,6 +374,33 @@ def skip_reasons(skipped: pd.DataFrame) -> dict[str, str]:
     }
 
 
+GROUP_WORDS = {
+    "return": "its latest returns",
+    "bar": "the shape of its latest bars",
+    "volume": "its latest volume",
+    "ranks": "its latest moves against the others'",
+    "volatility": "its volatility",
+    "momentum": "its trend over weeks and months",
+    "habits": "how it usually follows such days",
+    "market": "the market's move",
+    "seasons": "the calendar and its yearly events",
+    "size": "its price and liquidity",
+    "peers": "the moves of similar stocks",
+    "cluster": "its cluster's moves",
+    "text": "its news",
+    "market_text": "the market's news",
+}
+
+
+def reasons_in_words(reasons: pd.DataFrame) -> dict[str, str]:
+    """For each ticker of REASONS, what moved its score."""
+    phrases: dict[str, list[str]] = {}
+    for ticker, group, push in reasons[["ticker", "group", "push"]].itertuples(index=False):
+        phrase = f"{'raised' if push > 0 else 'lowered'} by {GROUP_WORDS.get(group, f'your {group}')}"
+        phrases.setdefault(ticker, []).append(phrase)
+    return {ticker: f"Its score was {'; '.join(own)}." for ticker, own in phrases.items()}
+
+
 def text_coverage(notes: list[Note]) -> str:
     """What goes with an ablation: text about a few tickers can't show in the scores of them all."""
     return "".join(in_words(note) for note in notes if note.kind == "text coverage")
@@ -405,3 +444,11 @@ class VerdictText:
         grounds = [*self.grounds, *([in_words(self.command)] if self.command else [])]
         claims = ([claim.opening, *claim.sentences[1:]] for claim in self.claims)
         return [*map(" ".join, (grounds, *claims)), *(f"Warning: {text}" for text in self.warnings)]
+
+    @property
+    def has_skill(self) -> bool:
+        """Whether the account beat the market after costs, beyond luck."""
+        return any(claim.has_skill for claim in self.claims if claim.topic == "after costs")
+
+    def __str__(self) -> str:
+        return "\n".join(self.paragraphs())

@@ -4,7 +4,7 @@ import csv
 import io
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Item = TypeVar("Item")
 
@@ -25,6 +25,8 @@ def write_list(items: list[object]) -> str:
 
 # A list that may also be written "a,b", as on the command line.
 CommaList = Annotated[list[Item], BeforeValidator(_split_commas)]
+# A plug-in or a column of the user's, in a list of names. A list that starts with +NAME adds to the one below it.
+OwnName = Annotated[str, Field(pattern=r"^\+?[^+.]{1,64}$")]
 
 
 def _without_defaults(schema: dict[str, Any]) -> None:

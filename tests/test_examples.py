@@ -1,3 +1,5 @@
+import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -40,3 +42,13 @@ def test_a_recipe_runs_as_the_network_that_it_describes(tmp_path, recipe):
     rows = rows_of(run, "ensemble").query("horizon == 1 and not is_outlier")
     assert np.allclose(rows["predicted_close"], rows["close"], rtol=0.02)
     assert (rows["q90"] - rows["q10"]).between(0.012, 0.07).all()
+
+
+def test_the_research_example_scores_its_feature_and_model_against_the_default(tmp_path, monkeypatch, capsys):
+    Desk(tmp_path, "[train]\nsteps = 20\nbatch_size = 256")
+    monkeypatch.setenv("AFTERBELL_HOME", str(tmp_path))
+    small_market()[0].assign(shares=10_000_000).to_parquet(tmp_path / "bars.parquet")
+    runpy.run_path(EXAMPLES / "own_feature_and_model.py")["main"]("us", tmp_path / "bars.parquet", "2023-10-02")
+    printed = capsys.readouterr().out
+    assert re.search(r"^lightgbm +-?0\.\d+$", printed, re.MULTILINE)
+    assert re.search(r"own +default +rank_ic +1.0 +123 ", printed) and "code of feature turnover" in printed

@@ -28,7 +28,9 @@ INTERRUPTED = 128 + signal.SIGINT
 
 Name = Annotated[str, typer.Argument(help="The pipeline: us, kr, jp, or one made by init.")]
 Home = Annotated[Path | None, typer.Option(help="The folder that holds the pipelines. Also AFTERBELL_HOME.")]
-Tickers = Annotated[str | None, typer.Option(help="Only these tickers, as A,B.")]
+Tickers = Annotated[str | None, typer.Option(help="Fit on and forecast only these tickers, as A,B.")]
+Watchlist = Annotated[str | None, typer.Option(help="Show these tickers first, as A,B. It changes no forecast.")]
+Label = Annotated[str, typer.Option(help="A name for this trial, by which to compare it. It is then never pruned.")]
 Prices = Annotated[Path | None, typer.Option(help="A file or folder of your own prices.")]
 News = Annotated[Path | None, typer.Option(help="A file or folder of your own headlines.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings, over the pipeline's own.")]
@@ -64,6 +66,7 @@ def init(
 def run(
     name: Name,
     tickers: Tickers = None,
+    watchlist: Watchlist = None,
     prices: Prices = None,
     news: News = None,
     as_of: Annotated[str, typer.Option(metavar="DATE", help="Forecast from this session's close.")] = "",
@@ -72,12 +75,13 @@ def run(
     sets: Sets = None,
     output: Output = None,
     all_models: AllModels = False,
+    label: Label = "",
     home: Home = None,
 ) -> None:
     """Run the nightly flow now. With a date, inputs or settings of its own, it is a trial and publishes nothing."""
     check_stage_name(until)
-    settings = _settings(config, tickers=tickers, prices=prices, news=news)
-    parameters = {"as_of": as_of, "until": until, "output": str(output or ""), "all_models": all_models}
+    settings = _settings(config, tickers=tickers, watchlist=watchlist, prices=prices, news=news)
+    parameters = {"as_of": as_of, "until": until, "output": str(output or ""), "all_models": all_models, "label": label}
     _run_flows(name, home, settings, sets or [], nightly=parameters)
 
 
@@ -85,9 +89,14 @@ def run(
 def backtest(
     name: Name,
     start: Annotated[str, typer.Option(metavar="DATE", help="The first session to forecast from.")],
+    parts: Annotated[
+        list[str] | None, typer.Argument(help="After --ablate: the feature groups, plug-ins or members to measure.")
+    ] = None,
     end: Annotated[str, typer.Option(metavar="DATE", help="The last. The default is the data's last.")] = "",
     refit: Annotated[str | None, typer.Option(help="daily, weekly, monthly, quarterly, yearly or never.")] = None,
-    ablate: Annotated[bool, typer.Option("--ablate", help="Measure what the clusters and the text add.")] = False,
+    ablate: Annotated[
+        bool, typer.Option("--ablate", help="Measure what the parts named add, or else the clusters and the text.")
+    ] = False,
     tickers: Tickers = None,
     prices: Prices = None,
     news: News = None,
@@ -95,21 +104,37 @@ def backtest(
     sets: Sets = None,
     output: Output = None,
     all_models: AllModels = False,
+    label: Label = "",
     home: Home = None,
 ) -> None:
     """Replay the nightly run over past sessions, and score it."""
+    if parts and not ablate:
+        raise SettingsError(f"backtest takes one pipeline. To measure what {parts[0]} adds, write --ablate {parts[0]}.")
     fit_once = refit == "never"
     settings = _settings(config, tickers=tickers, prices=prices, news=news, refit=None if fit_once else refit)
-    span = {"start": start, "end": end, "fit_once": fit_once, "ablate": ablate}
-    _run_flows(
-        name, home, settings, sets or [], backtest=span | {"output": str(output or ""), "all_models": all_models}
-    )
+    replay = {"start": start, "end": end, "fit_once": fit_once, "ablate": ablate, "without": ",".join(parts or [])}
+    files = {"output": str(output or ""), "all_models": all_models, "label": label}
+    _run_flows(name, home, settings, sets or [], backtest=replay | files)
+
+
+@app.command()
+def compare(
+    name: Name,
+    labels: Annotated[list[str] | None, typer.Argument(help="Trials to compare with the last one named.")] = None,
+    home: Home = None,
+) -> None:
+    """List the trials, or compare some: the settings that differ, and the differences in their scores."""
+    from flows.cli.compare import print_comparison
+    from flows.config.layers import find_home, pipeline_folder
+    from flows.steps.trials import compare_trials
+
+    print_comparison(compare_trials(pipeline_folder(name, find_home(home)), labels or []), console)
 
 
 @app.command()
 def show(
     name: Name,
-    tickers: Annotated[list[str] | None, typer.Argument(help="Only these tickers.")] = None,
+    tickers: Annotated[list[str] | None, typer.Argument(help="Only these tickers, each with its rank and why.")] = None,
     home: Home = None,
 ) -> None:
     """Show the latest published forecasts and the track record."""
@@ -120,7 +145,7 @@ def show(
     pipeline = load_pipeline(name, find_home(home))
     if pipeline.config.description:
         console.print(plain(pipeline.config.description, "bold magenta"))
-    show_record(pipeline.folder, tickers or [], console)
+    show_record(pipeline.folder, tickers or [], console, watchlist=pipeline.config.watchlist)
 
 
 @app.command()

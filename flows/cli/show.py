@@ -1,16 +1,26 @@
 """`afterbell show`: what was last published and how earlier forecasts fared, from the pipeline's folder alone."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
-from flows.cli.tables import corrections_table, forecast_table, outcome_table, plain, print_scores, verdict_panel
+from flows.cli.tables import (
+    corrections_table,
+    forecast_table,
+    outcome_table,
+    plain,
+    print_forecasts,
+    print_scores,
+    verdict_panel,
+    with_ranks,
+)
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
 from storage.outcomes import OutcomeStore
-from tasks.messages import in_words, skip_reasons
+from tasks.messages import in_words, reasons_in_words, skip_reasons
 from tasks.publish.task import read_record, read_verdict, read_warnings
 
 LIMIT = 10
@@ -19,7 +29,9 @@ MISSED_LISTED = 10
 CORRECTIONS_LISTED = 20
 
 
-def show(folder: Path, tickers: list[str], console: Console, now: datetime | None = None) -> None:
+def show(
+    folder: Path, tickers: list[str], console: Console, now: datetime | None = None, watchlist: Sequence[str] = ()
+) -> None:
     publications = ForecastStore(folder).publications()
     if not publications:
         console.print(plain(f"Nothing is published for {folder.name} yet. Run: afterbell run {folder.name}"))
@@ -30,7 +42,7 @@ def show(folder: Path, tickers: list[str], console: Console, now: datetime | Non
     if tickers:
         _show_tickers(folder, forecasts, tickers, names, console)
     else:
-        console.print(forecast_table(forecasts, names, LIMIT))
+        print_forecasts(forecasts, names, list(watchlist), LIMIT, console)
     console.print(plain(f"Revision {last.revision}, published {last.published_at:%Y-%m-%d %H:%M} UTC.", "dim"))
     console.print("\nLive track record")
     print_scores("The paper account", read_record(folder, "account_metrics"), read_record(folder, "metrics"), console)
@@ -58,11 +70,19 @@ def _show_tickers(
         raise DataError(plain(" ".join(absent)).plain)
     chosen = forecasts[forecasts["ticker"].isin(tickers)]
     console.print(forecast_table(chosen, names, len(chosen)), *map(plain, absent), sep="\n")
+    _show_ranks(forecasts, list(tickers), read_record(folder, "reasons"), console)
     recent = read_record(folder, "recent")
     settled = recent[recent["ticker"].isin(tickers) & recent["realised_return"].notna()]
     if len(settled):
         last = settled.groupby("ticker").tail(OUTCOMES_A_TICKER)
         console.print("", outcome_table(last.sort_values(["ticker", "as_of", "horizon"])))
+
+
+def _show_ranks(forecasts: pd.DataFrame, tickers: list[str], reasons: pd.DataFrame, console: Console) -> None:
+    nearest = with_ranks(forecasts[forecasts["horizon"] == forecasts["horizon"].min()])
+    why = reasons_in_words(reasons[reasons["as_of"].isin(nearest["as_of"])])
+    for ticker, rank in nearest.loc[nearest["ticker"].isin(tickers), ["ticker", "rank"]].itertuples(index=False):
+        console.print(plain(f"{ticker} ranks {rank:,.0f} of {len(nearest):,}. {why.get(ticker, '')}".strip()))
 
 
 def _show_corrections(outcomes: OutcomeStore, console: Console) -> None:

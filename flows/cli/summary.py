@@ -8,9 +8,9 @@ from rich.progress import Progress
 
 from flows.cli.tables import (
     ablation_table,
-    forecast_table,
     grouped_table,
     plain,
+    print_forecasts,
     print_notes,
     print_scores,
     verdict_panel,
@@ -45,7 +45,9 @@ def print_summary(run: Run, console: Console) -> None:
         print_scores("The account", results.backtest_account.metrics.read(), results.backtest.metrics.read(), console)
     elif made and results.inputs:
         names = dict(results.inputs.members.read(["ticker", "name"]).to_numpy())
-        console.print(forecast_table(made.rows.read(filters=[("model", "==", ENSEMBLE)]), names, FORECASTS_SHOWN), "")
+        rows = made.rows.read(filters=[("model", "==", ENSEMBLE)])
+        print_forecasts(rows, names, run.config.watchlist, FORECASTS_SHOWN, console)
+        console.print()
     if results.ablation:
         console.print(ablation_table(results.ablation.read(), text_coverage(run.notes())), "")
     if made and made.skipped.rows:

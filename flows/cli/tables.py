@@ -1,5 +1,6 @@
 """Forecasts, scores and notes, as the terminal shows them. Every table fits 80 columns."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from storage.notes import Note
 from storage.schemas.evaluation import LIQUIDITY_THIRDS, MIN_SESSIONS, WHOLE_SPAN
 from storage.schemas.forecasts import ENSEMBLE, reading_order
 from tasks.messages import VerdictText, in_words
+from tasks.sources.files.tickers import TickerIndex
 from tasks.wording import tally
 
 TICKERS_NAMED = 4
@@ -100,6 +102,28 @@ def forecast_table(frame: pd.DataFrame, names: Mapping[str, str], limit: int) ->
     return table
 
 
+def print_forecasts(
+    frame: pd.DataFrame, names: Mapping[str, str], watchlist: list[str], limit: int, console: Console
+) -> None:
+    """The watchlist, and then the best and the worst."""
+    if watchlist:
+        ranked, index = with_ranks(frame), TickerIndex(frame["ticker"].unique().tolist())
+        watched = ranked[ranked["ticker"].isin([*map(index.find, watchlist)])]
+        nearest = watched[watched["horizon"] == ranked["horizon"].min()].sort_values("rank")
+        if len(nearest):
+            title = f"Watchlist, ranked among {ranked['ticker'].nunique():,} tickers"
+            console.print(_forecasts(title, [nearest], names, has_horizons=False))
+        if absent := [ticker for ticker in watchlist if not index.find(ticker)]:
+            console.print(plain(f"On the watchlist, with no forecast: {', '.join(absent)}."))
+        console.print()
+    console.print(forecast_table(frame, names, limit))
+
+
+def with_ranks(frame: pd.DataFrame) -> pd.DataFrame:
+    """One session's rows of one model, with 1 for each horizon's best score."""
+    return frame.assign(rank=frame.groupby("horizon")["score"].rank(method="min", ascending=False))
+
+
 def metrics_table(metrics: pd.DataFrame) -> Table | str:
     """Each model over the whole span, a horizon at a time."""
     whole = metrics[metrics["period"] == WHOLE_SPAN]
@@ -112,7 +136,7 @@ def metrics_table(metrics: pd.DataFrame) -> Table | str:
     table = new_table(f"Scores of {whole['sessions'].max():,} sessions, {span}", ["Model"], ["Days", *shown])
     for horizon, models in whole.groupby("horizon"):
         for row in sorted(models.to_dict("records"), key=lambda row: reading_order(row["model"])):
-            figures = (_number(row[name], spec) for name, spec in shown.values())
+            figures = (number(row[name], spec) for name, spec in shown.values())
             table.add_row(plain(row["model"]), str(horizon), *figures, style="bold" if row["model"] == ENSEMBLE else "")
         table.add_section()
     if "L/S a\nyear" in shown:
@@ -126,7 +150,7 @@ def liquidity_table(metrics: pd.DataFrame) -> Table | None:
     thirds = whole.set_index("horizon").reindex(columns=list(LIQUIDITY_THIRDS)).dropna(how="all")
     table = new_table("Rank IC by thirds of traded value", [], ["Days", "Thinnest", "Middle", "Most traded"])
     for horizon, figures in thirds.iterrows():
-        table.add_row(str(horizon), *(_number(figure, ".3f") for figure in figures))
+        table.add_row(str(horizon), *(number(figure, ".3f") for figure in figures))
     return table if len(thirds) else None
 
 
@@ -134,7 +158,7 @@ def account_table(title: str, metrics: pd.DataFrame) -> Table | None:
     """An account over its whole span, and by year if it has several."""
     table = new_table(f"{title}, after costs, against the tradable tickers' mean", ["Period"], ACCOUNT_COLUMNS)
     for row in metrics.head(len(metrics) if len(metrics) > 2 else 1).to_dict("records"):
-        figures = (_number(row[name], spec) for name, spec in ACCOUNT_COLUMNS.values())
+        figures = (number(row[name], spec) for name, spec in ACCOUNT_COLUMNS.values())
         table.add_row(row["period"], *figures, style="bold" if row["period"] == WHOLE_SPAN else "")
     return table if len(metrics) else None
 
@@ -150,7 +174,7 @@ def orders_table(orders: pd.DataFrame, title: str) -> Table:
     table.add_column("Reason")
     for row in orders.to_dict("records"):
         labels = (plain("" if pd.isna(row[name]) else row[name]) for name in ("side", "ticker", "name"))
-        cost = _number(row["cost"], ",.0f" if orders["cost"].max() >= 100 else ".2f")
+        cost = number(row["cost"], ",.0f" if orders["cost"].max() >= 100 else ".2f")
         table.add_row(*labels, f"{row['shares']:,}", f"{row['value']:,.0f}", cost, plain(row["reason"]))
     return table
 
@@ -173,19 +197,19 @@ def corrections_table(corrections: pd.DataFrame) -> Table:
     for row in corrections.to_dict("records"):
         figures = (row[name] for name in ("new_return", "old_return", "new_open_to_close", "old_open_to_close"))
         days = (f"{row[name]:%Y-%m-%d}" for name in ("date", "found_on"))
-        table.add_row(plain(row["ticker"]), *days, *(_number(figure, "+z.2%") for figure in figures))
+        table.add_row(plain(row["ticker"]), *days, *(number(figure, "+z.2%") for figure in figures))
     return table
 
 
 def ablation_table(ablation: pd.DataFrame, caption: str = "") -> Table:
-    table = new_table("What each feature group adds", ["Group", "Metric"], ["Days", "With", "Without", "t", "Finding"])
+    table = new_table("What each adds", ["Part", "Metric"], ["Days", "With", "Without", "t", "Finding"])
     table.caption = caption
     for _, rows in ablation.groupby("group"):
         for row in rows.to_dict("records"):
-            figures = [_number(row[name], ".4g") for name in ("with_group", "without_group")]
+            figures = [number(row[name], ".4g") for name in ("with_group", "without_group")]
             finding = row["finding"].replace("no detectable effect", "not detectable")
             table.add_row(
-                row["group"], row["metric"], str(row["horizon"]), *figures, _number(row["t"], "+.1f"), finding
+                plain(row["group"]), row["metric"], str(row["horizon"]), *figures, number(row["t"], "+.1f"), finding
             )
         table.add_section()
     return table
@@ -201,9 +225,9 @@ def outcome_table(recent: pd.DataFrame) -> Table:
             plain(row["ticker"]),
             f"{row['as_of']:%Y-%m-%d}",
             str(row["horizon"]),
-            _number(row["expected_return"], "+z.2%"),
+            number(row["expected_return"], "+z.2%"),
             _range(row),
-            _number(row["realised_return"], "+z.2%"),
+            number(row["realised_return"], "+z.2%"),
             "yes" if row["q10"] <= row["realised_return"] <= row["q90"] else "no",
         )
     return table
@@ -239,23 +263,24 @@ def _forecast_cells(row: Mapping[Any, Any], names: Mapping[str, str]) -> dict[st
         "Ticker": plain(row["ticker"] + ("*" if row["is_outlier"] is True else "")),
         "Name": plain("" if pd.isna(name) or name == row["ticker"] else name),
         "Days": str(row["horizon"]),
+        "Rank": number(row.get("rank", math.nan), ",.0f"),
         "Close": _price(row["close"], row["close"]),
         "Forecast": _price(row["predicted_close"], row["close"]),
-        "Return": _number(row["expected_return"], "+z.2%"),
+        "Return": number(row["expected_return"], "+z.2%"),
         "80% range": _range(row),
-        "Up": _number(row["prob_up"], ".0%"),
-        # With too few tickers to rank, the score only repeats the return.
-        "Score": MISSING if row["score"] == row["expected_return"] else _number(row["score"], "+.2f"),
+        "Up": number(row["prob_up"], ".0%"),
+        # With too few tickers to rank, the score only repeats the return. A rank says it better.
+        "Score": MISSING if "rank" in row or row["score"] == row["expected_return"] else number(row["score"], "+.2f"),
     }
 
 
 def _range(row: Mapping[Any, Any]) -> str:
-    return f"{_number(row['q10'], '+z.1%')} {_number(row['q90'], '+z.1%')}"
+    return f"{number(row['q10'], '+z.1%')} {number(row['q90'], '+z.1%')}"
 
 
 def _price(value: float, close: float) -> str:
-    return _number(value, ",.0f" if close >= 1000 else ".2f" if close >= 1 else ".4f")
+    return number(value, ",.0f" if close >= 1000 else ".2f" if close >= 1 else ".4f")
 
 
-def _number(value: float, spec: str) -> str:
+def number(value: float, spec: str) -> str:
     return MISSING if pd.isna(value) else format(value, spec)

@@ -7,22 +7,26 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
 from flows.config.model import PRESETS, Config, preset
 from storage.errors import SettingsError
+from tasks.features.settings import Group
+from tasks.plugins.registry import Kind, Plugin, find_plugin, plugin_names
 from tasks.settings import write_list
+from tasks.train.settings import Member
 
 SETTINGS_FILE = "afterbell.toml"
 DEMO = "demo"
 
 
-def find_home(home: str | Path | None = None) -> Path:
+def find_home(home: str | os.PathLike[str] | None = None) -> Path:
     return Path(home or os.environ.get("AFTERBELL_HOME") or user_data_path("afterbell", False)).expanduser().resolve()
 
 
@@ -34,6 +38,8 @@ def pipeline_folder(name: str, home: Path) -> Path:
 
 Layer = dict[str, Any]
 Lines = Sequence[str] | str
+PLUGIN_LISTS: dict[Kind, str] = {"feature": "features.inputs", "model": "train.models"}
+BUILT_IN: dict[Kind, tuple[str, ...]] = {"feature": get_args(Group), "model": get_args(Member)}
 RunKind = Literal["published", "trial", "backtest"]
 # The default of a flow's `config`. Prefect would spell out a Config's every field, in the form and in the run's record.
 NO_SETTINGS: Any = {}
@@ -47,6 +53,27 @@ class Pipeline:
     config: Config
     # What this run set.
     overrides: Layer
+    # A digest of the outside scores that stand in for the models, if any do.
+    signal: str = ""
+
+    @cached_property
+    def plugins(self) -> dict[tuple[Kind, str], Plugin]:
+        """Those that the settings name. This runs the plug-in files."""
+        config, files, found = self.config, [*map(Path, self.config.plugins)], {}
+        for kind, key in PLUGIN_LISTS.items():
+            for name in getattr(config, key.partition(".")[0]).own:
+                if plugin := find_plugin(kind, name, files):
+                    found[kind, name] = plugin
+                elif kind == "model" or not (config.extra or name in config.columns.extra):
+                    known = [*BUILT_IN[kind], *plugin_names(kind, files)]
+                    near = difflib.get_close_matches(name, known, 1)
+                    hint = (
+                        f"did you mean {near[0]}?"
+                        if near
+                        else f"declare it with @afterbell.{kind}, or use {', '.join(known)}."
+                    )
+                    raise SettingsError(f"{key} can't be {name!r}: {hint}")
+        return found
 
 
 def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, overrides: Lines = ()) -> Pipeline:
@@ -59,16 +86,25 @@ def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, ove
     if not is_set_up(folder) and name not in PRESETS:
         raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
     given = run_layer(form, overrides)
-    return Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, given), given)
+    pipeline = Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, given), given)
+    if not pipeline.config.plugins:
+        # With no code to run, a misspelt name is found at once.
+        pipeline.plugins  # noqa: B018
+    return pipeline
 
 
 def kind_of(
-    config: Config | Layer | None = None, overrides: Lines = (), as_of: str = "", start: str = "", **_: Any
+    config: Config | Layer | None = None,
+    overrides: Lines = (),
+    as_of: str = "",
+    start: str = "",
+    label: str = "",
+    **_: Any,
 ) -> RunKind:
-    """What a flow's parameters ask for. Only a run that sets no date and no setting publishes."""
+    """What a flow's parameters ask for. Only a run that sets no date, label or setting publishes."""
     if start:
         return "backtest"
-    return "trial" if as_of or _lines(overrides) or _given_in(config) else "published"
+    return "trial" if as_of or label or _lines(overrides) or _given_in(config) else "published"
 
 
 def run_layer(form: Config | Layer | None, overrides: Lines) -> Layer:
@@ -92,6 +128,14 @@ def _given_in(form: Config | Layer | None) -> Layer:
 
 def compose(market: str, saved: Layer, given: Layer) -> Config:
     layers = merge(saved, given)
+    for key in PLUGIN_LISTS.values():
+        section, _, field = key.partition(".")
+        names: list[str] = []
+        for layer in ({}, saved, given):
+            if field in layer.get(section, {}) or not names:
+                listed = getattr(getattr(validate({section: layer.get(section, {})}), section), field)
+                names = [*(names if listed[0].startswith("+") else []), *(name.removeprefix("+") for name in listed)]
+        layers = merge(layers, {section: {field: list(dict.fromkeys(names))}})
     own = validate({"market": market} | layers)
     return validate(merge(preset(own.market, is_live=not own.prices), layers))
 
@@ -119,14 +163,21 @@ def read_settings_file(path: Path) -> Layer:
     return _with_absolute_paths(layer, path.absolute().parent)
 
 
-def as_overrides(layer: Layer, prefix: str = "") -> list[str]:
-    lines = []
+def flatten(layer: Layer, prefix: str = "") -> dict[str, Any]:
+    """Each value under its section.key."""
+    flat: dict[str, Any] = {}
     for key, value in layer.items():
-        if isinstance(value, dict):
-            lines += as_overrides(value, f"{prefix}{key}.")
-        else:
-            lines.append(f"{prefix}{key}={write_list(value) if isinstance(value, list) else value}")
-    return lines
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def nest(key: str, value: Any) -> Layer:
+    *sections, field = key.split(".")
+    return reduce(lambda inner, section: {section: inner}, reversed(sections), Layer({field: value}))
+
+
+def as_overrides(layer: Layer) -> list[str]:
+    return [f"{key}={write_list(value) if isinstance(value, list) else value}" for key, value in flatten(layer).items()]
 
 
 def merge(base: Layer, top: Layer) -> Layer:
@@ -139,9 +190,10 @@ def validate(layer: Layer, where: str = "") -> Config:
         return Config.model_validate(layer)
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        # What follows a position in a list is the name of a type.
+        key = ".".join(takewhile(lambda part: isinstance(part, str), first["loc"]))  # type: ignore[arg-type]
         if first["type"] == "extra_forbidden":
-            known = [line.partition("=")[0] for line in as_overrides(Config().model_dump())]
+            known = list(flatten(Config().model_dump()))
             near = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known, 1)
             hint = f"did you mean {near[0]}?" if near else "afterbell init lists them all."
             raise SettingsError(f"{where}{key} is not a setting: {hint}") from None
@@ -156,8 +208,7 @@ def _parse_override(line: str) -> Layer:
     key, equals, value = line.partition("=")
     if not equals:
         raise SettingsError(f"--set {line} has no value: write --set section.key=value.")
-    *sections, field = key.strip().split(".")
-    return reduce(lambda inner, section: {section: inner}, reversed(sections), Layer({field: value.strip()}))
+    return nest(key.strip(), value.strip())
 
 
 def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
@@ -167,7 +218,9 @@ def _with_absolute_paths(layer: Layer, base: Path) -> Layer:
         return os.path.normpath(base / Path(path).expanduser())
 
     config = validate(layer)
-    paths: Layer = {key: absolute(path) for key in ("prices", "news") if (path := getattr(config, key))}
+    paths: Layer = {key: absolute(path) for key in ("prices", "news", "extra") if (path := getattr(config, key))}
+    if config.plugins:
+        paths["plugins"] = [*map(absolute, config.plugins)]
     if config.universe.file:
         paths["universe"] = {"members": absolute(config.universe.members)}
     if "model" in config.text.model_fields_set and Path(absolute(config.text.model)).is_dir():

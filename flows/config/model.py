@@ -82,12 +82,14 @@ Market = Literal["us", "kr", "jp"]
 Refit = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 
 # When and where a pipeline runs. None of them changes a forecast.
-OPERATION = ("description", "schedule", "notify", "cache", "dask")
+OPERATION = ("description", "watchlist", "schedule", "notify", "cache", "dask")
 # Evidence is tied to the data itself, wherever it comes from and however it is read.
 DATA_SOURCES = (
     "market",
     "prices",
     "news",
+    "extra",
+    "plugins",
     "columns",
     "files",
     "source",
@@ -106,8 +108,14 @@ class Config(Settings):
     """A file or folder of your own prices. Empty fetches them from the source."""
     news: str = ""
     """A file or folder of your own headlines."""
+    extra: str = ""
+    """A file or folder of your other figures, such as fundamentals, dated by when each was known."""
+    plugins: SkipJsonSchema[CommaList[str]] = Field([])
+    """Python files that declare your own features and models. A run that is started through Prefect can't set this."""
+    watchlist: CommaList[str] = Field([])
+    """Tickers to show first. The fit still uses the whole universe."""
     tickers: CommaList[str] = Field([])
-    """Forecast only these. Empty is all in your files, or the universe."""
+    """Fit on and forecast only these. Empty is all in your files, or the universe."""
     exclude: CommaList[str] = Field([])
     """Tickers to remove wholly."""
     calendar: str = "XNYS"

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import tomlkit
 from pydantic import BaseModel
@@ -67,6 +67,8 @@ def describe_settings(settings: BaseModel, section: str = "") -> Iterator[tuple[
 def _choices(annotation: Any) -> tuple[str, ...]:
     if get_origin(annotation) is list:
         return _choices(get_args(annotation)[0])
+    if get_origin(annotation) is Union:
+        return tuple(choice for part in get_args(annotation) for choice in _choices(part))
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from flows.config.model import CacheSettings
 from storage.atomic import PARTIAL_SUFFIX
-from storage.cache import StageCache
+from storage.cache import StageCache, prune
+from storage.trials import TrialStore
 
 MARKERS = ".runs"
 VECTORS = ".vectors"
@@ -69,7 +70,7 @@ def tidy(folder: Path, cache: StageCache, limits: CacheSettings, started: float)
     """Prunes the cache and half-written files, except what a run that is under way has used or is writing."""
     keep_since = min([started, *(marker.started for marker in markers(folder))]) - CLOCK_MARGIN_SECONDS
     _renew_vectors(cache.root / VECTORS)
-    cache.prune(limits.max_gb * 1e9, limits.max_days, keep_since)
+    prune([*cache.entries(), *TrialStore.of(folder).unlabelled()], limits.max_gb * 1e9, limits.max_days, keep_since)
     for leftover in folder.rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
         if leftover.is_file() and leftover.stat().st_mtime < keep_since:
             leftover.unlink(missing_ok=True)

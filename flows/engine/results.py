@@ -16,6 +16,8 @@ class Prices:
     members: Ref
     # What a provider has changed. The user's own files have no such log.
     corrections: Ref | None = None
+    # The files' columns that `columns.extra` names.
+    extra: Ref | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Inputs:
     panel: Ref
     # The sessions on which there was trading, which overrule the calendar's.
     days: pd.DatetimeIndex
+    quality: Ref | None = None
+    # The outputs of each of the user's own features, or of an outside signal.
+    own: dict[str, Refs] = field(default_factory=dict)
 
     @property
     def members(self) -> Ref:
@@ -77,6 +82,8 @@ class Forecasts:
     skipped: Ref
     text: Text | None
     fit: Fit
+    # What the models read.
+    features: Ref
 
 
 @dataclass(frozen=True)
@@ -137,8 +144,11 @@ class Results:
 
     as_of: pd.Timestamp | None = None
     inputs: Inputs | None = None
-    # Of the last period.
+    # Those of the last period.
     forecasts: Forecasts | None = None
+    # The forecasts of each period, or of an outside signal.
+    rows: list[Ref] = field(default_factory=list)
+    reasons: Ref | None = None
     live: Scores | None = None
     backtest: Scores | None = None
     paper_account: Account | None = None

@@ -24,6 +24,7 @@ from storage.cache import StageCache
 from storage.notes import Note, read_notes
 from storage.schemas.common import NOTES
 from storage.schemas.market import QUALITY
+from storage.trials import check_label
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,6 +35,7 @@ class Run:
     pipeline: Pipeline
     kind: RunKind
     runner: Runner
+    label: str = ""
     id: UUID = field(default_factory=uuid4)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     results: Results = field(default_factory=Results)
@@ -79,10 +81,13 @@ def step(work: Callable[Concatenate[Run, Arguments], Result]) -> Callable[Concat
 
 
 @contextmanager
-def running(pipeline: Pipeline, kind: RunKind, executor: Executor, until: str, run_id: UUID) -> Iterator[Run]:
+def running(
+    pipeline: Pipeline, kind: RunKind, executor: Executor, run_id: UUID, until: str, label: str
+) -> Iterator[Run]:
     """A run that may stop early. However it ends, it tidies the disk."""
+    check_label(label)
     folder, started = pipeline.folder, time.time()
-    run = Run(pipeline, kind, Runner(StageCache(folder / "cache"), executor, until), run_id)
+    run = Run(pipeline, kind, Runner(StageCache(folder / "cache"), executor, until), label, run_id)
     with marked_alive(folder, run_id, started):
         try:
             yield run
@@ -94,12 +99,12 @@ def running(pipeline: Pipeline, kind: RunKind, executor: Executor, until: str, r
 
 
 @contextmanager
-def running_inline(pipeline: Pipeline, kind: RunKind, until: str = "") -> Iterator[Run]:
+def running_inline(pipeline: Pipeline, kind: RunKind, until: str = "", label: str = "") -> Iterator[Run]:
     """A run in the caller's process. What it and its libraries set for the whole process is put back afterward."""
     environment, levels = dict(os.environ), {name: logger.level for name, logger in _loggers().items()}
     torch_threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
     try:
-        with running(pipeline, kind, InlineExecutor(), until, uuid4()) as run:
+        with running(pipeline, kind, InlineExecutor(), uuid4(), until, label) as run:
             yield run
     finally:
         for name in os.environ.keys() - environment.keys():

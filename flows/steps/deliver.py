@@ -1,18 +1,18 @@
 """The steps that leave files: the published forecasts or a trial's, the user's own copy, and the report."""
 
 import shutil
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from flows.engine.results import Forecasts, Inputs
 from flows.engine.run import Run, step
+from flows.steps import explain
 from flows.steps.evidence import method_of
+from flows.steps.export import exported_rows, forecast_rows
+from flows.steps.trials import begin_trial
 from storage.atomic import replacing
 from storage.errors import DataError
 from storage.export import export_table
@@ -39,44 +39,48 @@ def hand_over(run: Run, periods: list[Forecasts], output: str, all_models: bool)
         raise DataError(
             f"No ticker can be forecast on {run.results.as_of:%Y-%m-%d} ({reasons or 'the universe has no member'})."
         )
-    run.results.forecasts = periods[-1]
+    run.results.forecasts, run.results.rows = periods[-1], [made.rows for made in periods if made.rows.rows]
+    run.results.reasons = explain.reasons(run, periods[-1])
     if text := periods[-1].text:
         cells = pd.concat(made.rows.read(["as_of", "ticker"], pc.field("model") == ENSEMBLE) for made in periods)
         cells = cells.drop_duplicates().rename(columns={"as_of": "date"})
         run.own_notes.append(coverage_note("text coverage", text.daily, cells))
     if output:
         run.results.files.output = Path(output).absolute()
-        export_table(_rows(periods, all_models), run.results.files.output)
+        export_table(exported_rows(run, all_models), run.results.files.output)
 
 
 @step
 def publish(run: Run, made: Forecasts, as_of: pd.Timestamp) -> Path:
     """Publishes, or keeps a trial's forecasts apart. Gives the folder for the run's other files."""
     if run.is_trial:
-        return keep_trial(run, [made], f"{as_of:%Y-%m-%d}", all_models=True)
+        return keep_trial(run, "night", as_of, as_of, all_models=True)
     folder, files = run.pipeline.folder, run.results.files
     receipt = run.runner.run(
-        publish_forecasts, made.rows, folder, str(run.id), method_of(run.config), datetime.now(UTC)
+        publish_forecasts, made.rows, folder, str(run.id), method_of(run.pipeline), datetime.now(UTC)
     )
     files.published, files.latest = Path(receipt["receipt"].read()["path"].item()), ForecastStore(folder).latest_path
     return folder
 
 
-def keep_trial(run: Run, periods: list[Forecasts], name: str, all_models: bool) -> Path:
-    folder = run.pipeline.folder / "trials" / f"{name}_{run.config.settings_hash()[:8]}"
+def keep_trial(
+    run: Run, kind: str, first: pd.Timestamp, last: pd.Timestamp, all_models: bool, fit_once: bool = False
+) -> Path:
+    folder = begin_trial(run, kind, first, last, fit_once)
     run.results.files.forecasts = folder / "forecasts.parquet"
-    export_table(_rows(periods, all_models), run.results.files.forecasts)
+    export_table(forecast_rows(run.results.rows, all_models), run.results.files.forecasts)
     return folder
 
 
 def keep_scores(run: Run, folder: Path) -> None:
-    """Saves a backtest's metrics, and its account's tables."""
+    """Saves a backtest's metrics, its account's tables, and the day scores by which trials are compared."""
     scores, account = run.results.backtest, run.results.backtest_account
     assert scores and account
     tables = {name: getattr(account, name) for name in ("positions", "trades", "returns")}
     for name, table in {"metrics": scores.metrics, **tables}.items():
         export_table(iter([table.arrow()]), path := folder / f"{name}.parquet")
         setattr(run.results.files, name, path)
+    export_table(iter([scores.days.arrow()]), folder / "days.parquet")
 
 
 @step
@@ -115,12 +119,3 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
     with replacing(folder / REPORT) as partial:
         shutil.copyfile(page.path, partial)
     results.files.report = folder / REPORT
-
-
-def _rows(periods: list[Forecasts], all_models: bool) -> Iterator[pa.Table]:
-    for made in periods:
-        with pq.ParquetFile(made.rows.path) as file:
-            for group in range(file.num_row_groups):
-                # A row group holds one model.
-                if all_models or ENSEMBLE in pc.unique(file.read_row_group(group, ["model"])["model"]).to_pylist():
-                    yield file.read_row_group(group)

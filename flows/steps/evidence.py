@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 import xxhash
 
-from flows.config import Config
-from flows.config.layers import as_overrides, find_home
+from flows.config.layers import Pipeline, as_overrides, find_home
 from flows.engine.results import Account, Forecasts, Inputs, Scores
 from flows.engine.run import Run, step
 from flows.steps import fit
@@ -37,20 +36,27 @@ SUGGESTED_BACKTEST = pd.DateOffset(years=1)
 MIN_FITTED_SHARE = 0.75
 
 
-def method_of(config: Config) -> str:
+def code_of(pipeline: Pipeline) -> dict[str, str]:
+    """Digests of what makes the forecasts: afterbell's code and each plug-in, or else an outside signal."""
+    if pipeline.signal:
+        return {"signal": pipeline.signal}
+    plugins = {f"{kind} {name}": plugin.digest for (kind, name), plugin in pipeline.plugins.items()}
+    return {"afterbell": code_digest(fit.__name__, ("tasks.", "storage.")), **plugins}
+
+
+def method_of(pipeline: Pipeline) -> str:
     """A digest of the code and the settings that decide the forecasts. Evidence belongs to it."""
-    settings = config.method_settings()
-    if "text" in settings and Path(config.text.model).is_dir():
-        settings["text"]["model"] = describe_encoder(config.text, pd.Timestamp.min).version
-    code = code_digest(fit.__name__, ("tasks.", "storage."))
-    return xxhash.xxh3_64_hexdigest(json.dumps([code, settings]).encode())
+    settings, text = pipeline.config.method_settings(), pipeline.config.text
+    if "text" in settings and Path(text.model).is_dir():
+        settings["text"]["model"] = describe_encoder(text, pd.Timestamp.min).version
+    return xxhash.xxh3_64_hexdigest(json.dumps([code_of(pipeline), settings]).encode())
 
 
 @step
 def account(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> Refs:
     """Trades the published forecasts on paper. Gives the live outcomes, unless it tries another method or data."""
     store, is_own = ForecastStore(run.pipeline.folder), not run.pipeline.overrides
-    if not (is_own or method_of(run.config) == store.last_method()):
+    if not (is_own or method_of(run.pipeline) == store.last_method()):
         return {}
     outcomes = run.runner.run(keep_outcomes, store, inputs.panel, as_of, run.is_trial)
     if not (is_own or outcomes["same_data"].rows):
@@ -71,17 +77,24 @@ def evaluate(run: Run, inputs: Inputs, made: Forecasts, outcomes: Refs, as_of: p
         run.results.live = Scores.of(record)
     verdict = _judge(run, inputs, record, _recall(run, inputs, as_of), as_of)
     if not run.is_trial:
-        runner.run(keep_record, folder, record, verdict, made.skipped, inputs.members, inputs.sessions)
+        assert run.results.reasons
+        runner.run(
+            keep_record,
+            folder,
+            record | {"reasons": run.results.reasons},
+            verdict,
+            made.skipped,
+            inputs.members,
+            inputs.sessions,
+        )
 
 
-def score_backtest(run: Run, inputs: Inputs, periods: list[Forecasts]) -> tuple[Scores, StoredBacktest]:
+def score_backtest(run: Run, inputs: Inputs, forecasts: list[Ref], uses_text: bool) -> tuple[Scores, StoredBacktest]:
     """Scores the periods, and keeps them as evidence."""
     config, store, share = run.config, BacktestStore(run.pipeline.folder), run.config.evaluate.portfolio_share
-    scored = run.runner.run(score_forecasts, [made.rows for made in periods if made.rows.rows], inputs.panel, share)
-    text_model = config.text.model if any(made.fit.uses_text() for made in periods) else ""
-    kept = run.runner.run(
-        keep_backtest, scored, store, method_of(config), _data(inputs), inputs.prices.bars, text_model, share
-    )
+    scored = run.runner.run(score_forecasts, [rows for rows in forecasts if rows.rows], inputs.panel, share)
+    method, text_model = method_of(run.pipeline), config.text.model if uses_text else ""
+    kept = run.runner.run(keep_backtest, scored, store, method, _data(inputs), inputs.prices.bars, text_model, share)
     path = Path(kept["receipt"].read()["path"].item())
     return summarise(run, scored), next(found for found in store.backtests() if found.path == path)
 
@@ -101,7 +114,7 @@ def trade(run: Run, tables: Refs) -> Account:
 
 def _recall(run: Run, inputs: Inputs, as_of: pd.Timestamp, own: StoredBacktest | None = None) -> Refs:
     """The stored backtests that are evidence, traded again by today's account."""
-    stored, method = BacktestStore(run.pipeline.folder).backtests(), method_of(run.config)
+    stored, method = BacktestStore(run.pipeline.folder).backtests(), method_of(run.pipeline)
     share = run.config.evaluate.portfolio_share
     pooled = run.runner.run(recall_backtests, stored, method, _data(inputs), as_of, share, own)
     run.results.backtest, run.results.backtest_account = summarise(run, pooled), trade(run, pooled)
@@ -109,16 +122,23 @@ def _recall(run: Run, inputs: Inputs, as_of: pd.Timestamp, own: StoredBacktest |
 
 
 def _data(inputs: Inputs) -> Data:
-    return Data(inputs.panel, inputs.members, inputs.news)
+    return Data(
+        inputs.panel, inputs.members, inputs.news, [own["sample"] for own in inputs.own.values() if "sample" in own]
+    )
 
 
 def _judge(run: Run, inputs: Inputs, live: Refs, backtests: Refs, as_of: pd.Timestamp) -> Ref:
-    method, command = method_of(run.config), _backtest_command(run, inputs, as_of)
-    run.results.verdict = run.runner.run(judge, live, backtests, method, command, as_of, run.config.account)["verdict"]
+    method, command = method_of(run.pipeline), _backtest_command(run, inputs, as_of)
+    remarks = [own["notes"] for own in inputs.own.values()]
+    judged = run.runner.run(judge, live, backtests, method, command, as_of, run.config.account, remarks)
+    run.results.verdict = judged["verdict"]
     return run.results.verdict
 
 
 def _backtest_command(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> str:
+    """Empty where the command line lacks what this run had: a signal, or a plug-in that is in no file."""
+    if run.pipeline.signal or not all(plugin.file for plugin in run.pipeline.plugins.values()):
+        return ""
     days = inputs.days[inputs.days <= as_of]
     shortest = days[-(MIN_SESSIONS + max(run.config.horizons) + 2) :]
     start = min(max(as_of - SUGGESTED_BACKTEST, days[int(len(days) * MIN_FITTED_SHARE)]), shortest[0])

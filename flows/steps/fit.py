@@ -8,6 +8,7 @@ from flows.engine.housekeeping import VECTORS
 from flows.engine.results import Fit, Forecasts, Inputs, Period, Text
 from flows.engine.run import Run, step
 from flows.steps.live import bars_for_fit
+from flows.steps.own import with_own
 from storage.errors import TextModelError
 from storage.notes import note, warning
 from storage.tables import Ref, Refs
@@ -60,15 +61,18 @@ def cluster(run: Run, history: Refs, outliers: Refs) -> Refs:
 
 
 @step
-def features(run: Run, history: Refs, outliers: Refs, clusters: Refs) -> Refs:
-    return run.runner.run(build_features, history, outliers["screen"], clusters["clusters"], run.config.features)
+def features(run: Run, inputs: Inputs, history: Refs, outliers: Refs, clusters: Refs) -> Refs:
+    settings = run.config.features.built_in()
+    return with_own(
+        run, inputs, run.runner.run(build_features, history, outliers["screen"], clusters["clusters"], settings)
+    )
 
 
 @step
 def train(run: Run, features: Refs) -> list[tuple[ModelSpec, Refs]]:
     config = run.config
     names = dict.fromkeys([*config.train.models, *config.train.baselines])
-    specs = [ModelSpec(name, config.train.of_model(name), name in config.train.models) for name in names]
+    specs = [ModelSpec.of(name, config.train, run.pipeline.plugins.get(("model", name))) for name in names]
     training = [
         run.runner.labelled(spec.name).submit(train_model, features["features"], spec, config.horizons, config.seed)
         for spec in specs
@@ -90,6 +94,7 @@ def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Peri
         config.train.window,
         config.universe.top,
     )
+    recent = with_own(run, inputs, recent)
     made = run.runner.run(
         make_forecasts,
         recent["features"],
@@ -100,7 +105,7 @@ def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Peri
         fit.cutoff,
         period.first,
     )
-    return Forecasts(made["forecasts"], recent["skipped"], text, fit)
+    return Forecasts(made["forecasts"], recent["skipped"], text, fit, recent["features"])
 
 
 def _deadline(run: Run, inputs: Inputs, day: pd.Timestamp) -> Deadline:

@@ -23,6 +23,9 @@ from tasks.sources.news.task import join_news
 from tasks.sources.universe.listing import check_listing_file
 from tasks.sources.universe.task import apply_listing
 
+# A list this short was more likely meant to choose what is shown than what is fitted on.
+FEW_TICKERS = 30
+
 
 def calendar(run: Run) -> Ref:
     return run.runner.run(list_sessions, run.config.calendar, run.config.extra_closures, run.now.year + 1)["sessions"]
@@ -41,7 +44,9 @@ def prices(run: Run, sessions: Ref, fetch_through: pd.Timestamp | None) -> Price
         if fetch_through == live.latest_finished_session(sessions, run.now, config.source) < closed:
             run.own_notes.append(warning("bar unfinished", closed, closed=closed, finished=fetch_through))
         tables = live.fetch_prices(run, sessions, fetch_through)
-    return Prices(tables["bars"], tables["members"], tables.get("corrections"))
+    if 0 < len(config.tickers) < FEW_TICKERS:
+        run.own_notes.append(note("few tickers", count=len(config.tickers)))
+    return Prices(tables["bars"], tables["members"], tables.get("corrections"), tables.get("extra"))
 
 
 @step
@@ -63,11 +68,19 @@ def news(run: Run, sessions: Ref, prices: Prices, is_fetching: bool) -> Ref | No
 
 @step
 def panel(run: Run, sessions: Ref, prices: Prices, news: Ref | None) -> Inputs:
-    cleaned = run.runner.run(build_panel, prices.bars, sessions, run.config.exclude)["panel"]
-    if not cleaned.rows:
+    cleaned = run.runner.run(build_panel, prices.bars, sessions, run.config.exclude)
+    if not cleaned["panel"].rows:
         raise DataError("No usable bar is left in the prices: afterbell check PATH shows why.")
-    run.results.inputs = Inputs(sessions, prices, news, cleaned, distinct_days(cleaned.arrow(["date"])["date"]))
+    days = distinct_days(cleaned["panel"].arrow(["date"])["date"])
+    run.results.inputs = Inputs(sessions, prices, news, cleaned["panel"], days, cleaned["quality"])
     return run.results.inputs
+
+
+def stored_inputs(run: Run, has_news: bool = True) -> Inputs:
+    """The user's files and what earlier nights stored. No provider is contacted."""
+    sessions = calendar(run)
+    bars = prices(run, sessions, fetch_through=None)
+    return panel(run, sessions, bars, news(run, sessions, bars, is_fetching=False) if has_news else None)
 
 
 def _own_prices(run: Run) -> Refs:

@@ -56,7 +56,7 @@ def next_orders(
         return Orders(as_of, ORDERS.empty_table(), verdict, [stale], is_stale=True)
 
     night = _read_night(pipeline, publication)
-    names = dict.fromkeys(night.tickers) | dict(read_record(folder, "members")[["ticker", "name"]].to_numpy())
+    names = dict.fromkeys(night.tickers, "") | dict(read_record(folder, "members")[["ticker", "name"]].to_numpy())
     source = Path(holdings).expanduser() if isinstance(holdings, str) else holdings
     held = {} if source is None else read_holdings(source, names, pipeline.config.files)
     # A fraction of a share stays where it is.

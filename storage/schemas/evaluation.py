@@ -126,11 +126,11 @@ LIVE_NIGHTS = pa.schema([("date", DAY), ("method", pa.string()), ("is_same_data"
 # A backtest's ranking, from which its portfolios can be traded again. Key: as_of, ticker, horizon.
 SCORES = pa.schema(map(FORECASTS.field, ("as_of", "ticker", "horizon", "score")))
 
-# What a backtest was run on, in one row: the members that traded at its end, digests of a sample of its stories, the
-# `evaluate.portfolio_share` of its day scores, and a digest of its other tables.
+# What a backtest was run on, in one row: the members that traded at its end, digests of a sample of its stories and
+# of the user's own figures, the `evaluate.portfolio_share` of its day scores, and a digest of its other tables.
 BACKTEST_DATA = pa.schema(
     [
-        *(("tickers", pa.list_(pa.string())), ("stories", pa.list_(pa.uint64()))),
+        *(("tickers", pa.list_(pa.string())), ("stories", pa.list_(pa.uint64())), ("figures", pa.list_(pa.uint64()))),
         *(("portfolio_share", pa.float64()), ("digest", pa.string())),
     ]
 )

@@ -36,6 +36,20 @@ PUBLISHED = pa.schema([*FORECASTS, ("published_at", INSTANT), ("run_id", pa.stri
 # `reason` is one of a few phrases, and `last_bar_on` is null unless the ticker did not trade.
 SKIPPED = pa.schema([("ticker", pa.string()), ("reason", pa.string()), ("last_bar_on", DAY)])
 
+# What `--output` and Python give. Rank 1 is the day's best score, and the two closes bound the 80% range.
+EXPORTED = pa.schema(
+    [*FORECASTS, ("name", pa.string()), ("rank", pa.int32()), ("low_close", pa.float64()), ("high_close", pa.float64())]
+)
+
+# By how much a group of features moved a ticker's score, largest first. Key: ticker, group.
+REASONS = pa.schema([("as_of", DAY), ("ticker", pa.string()), ("group", pa.string()), ("push", pa.float32())])
+
+# What a feature adds on validation: rank IC, and the share of the pinball loss that it saves. Key: feature.
+IMPORTANCE = pa.schema(
+    [("feature", pa.string()), ("group", pa.string())]
+    + [(name, pa.float32()) for name in ("rank_ic", "rank_ic_t", "pinball", "pinball_t")]
+)
+
 
 def role_of(model: str) -> str:
     return "ensemble" if model == ENSEMBLE else "baseline" if model in BASELINES else "member"

@@ -1,5 +1,6 @@
 """Which stored backtests are evidence for today's forecasts: those of this method and this data, in one span."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,10 +36,12 @@ class Data:
     panel: Ref
     members: Ref
     news: Ref | None
+    # Samples of the user's columns that features have read.
+    own: Sequence[Ref] = ()
 
     @property
     def digest(self) -> str:
-        return " ".join(ref.digest for ref in (self.panel, self.members, self.news) if ref)
+        return " ".join(ref.digest for ref in (self.panel, self.members, self.news, *self.own) if ref)
 
     @cached_property
     def sessions(self) -> pd.DatetimeIndex:
@@ -48,6 +51,7 @@ class Data:
         row = {
             "tickers": self.tickers_on(last),
             "stories": self.stories(first, last),
+            "figures": self.figures(first, last),
             "portfolio_share": portfolio_share,
             "digest": digest,
         }
@@ -70,14 +74,19 @@ class Data:
         lines = (f"{row['day']:%F} {row['ticker']} {row['text']}" for row in chosen.to_pylist())
         return sorted({xxhash.xxh3_64_intdigest(line.encode()) for line in lines})
 
+    def figures(self, first: pd.Timestamp, last: pd.Timestamp) -> list[int]:
+        span = [("date", ">=", first), ("date", "<=", last)]
+        return sorted({digest for ref in self.own for digest in ref.arrow(filters=span)["digest"].to_pylist()})
+
     def was_tested_by(self, backtest: StoredBacktest) -> bool:
-        """Whether it still has that backtest's prices and stories, but for a few."""
+        """Whether it still has that backtest's prices, stories and own figures, but for a few."""
         stored = backtest.read("realised", MOVES.names).replace_schema_metadata()
         days = _sample(distinct_days(stored["date"]).intersection(self.sessions))
         is_sampled = pc.field("date").isin(pa.array(days, REALISED.field("date").type))
         prices = price_agreement(stored.filter(is_sampled), self.panel.arrow(MOVES.names, is_sampled))
         stories = overlap({*_described(backtest, "stories")}, {*self.stories(backtest.first, backtest.last)})
-        return min(prices, stories) >= MIN_AGREEMENT
+        figures = overlap({*_described(backtest, "figures")}, {*self.figures(backtest.first, backtest.last)})
+        return min(prices, stories, figures) >= MIN_AGREEMENT
 
 
 def pool_backtests(

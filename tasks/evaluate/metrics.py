@@ -140,7 +140,7 @@ def _book_figures(days: Days, book: str, tested: str, horizon: int, a_year: floa
         f"{book}_gross": a_year * _mean(days[f"{book}_gross"]),
         f"{book}_net": a_year * _mean(net),
         f"{book}_t": t_statistic(days[tested], horizon),
-        f"{book}_sharpe": t_statistic(net, 1) * np.sqrt(a_year / max(sessions, 1)),
+        f"{book}_sharpe": t_statistic(net, 1) * np.sqrt(a_year / (sessions or 1)),
         f"{book}_turnover": _mean(days[f"{book}_turnover"]),
         f"{book}_drawdown": drawdowns(net[~np.isnan(net)]).max() if sessions else np.nan,
     }

@@ -1,5 +1,6 @@
 """Keeping score: of a backtest, of the published forecasts, and what the two allow us to say."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -106,11 +107,18 @@ def track_record(
 
 @stage("verdict")
 def judge(
-    live: Refs, backtests: Refs, method: str, command: str, as_of: pd.Timestamp, account: AccountSettings
+    live: Refs,
+    backtests: Refs,
+    method: str,
+    command: str,
+    as_of: pd.Timestamp,
+    account: AccountSettings,
+    remarks: Sequence[Ref] = (),
 ) -> Outputs:
     """Find whether there is skill, from the live record, if the run has one, or else from the past backtests.
 
     Each has its day scores and its account's days. `command` is the backtest to run if there is no evidence yet.
+    `remarks` are the notes on the user's own features.
     """
     live_record, tries = _read_record(live), backtests["tries"].read().sum()
     own = live["nights"].read().query("method == @method and is_same_data")["date"] if live else []
@@ -121,6 +129,7 @@ def judge(
         read_notes(backtests["cautions"].arrow()),
         int(tries["settings"]),
         int(tries["spans"]),
+        [found for notes in remarks for found in read_notes(notes.arrow()) if found.kind == "suspected look-ahead"],
     )
     return {"verdict": reach_verdict(evidence, command, as_of, account)}
 

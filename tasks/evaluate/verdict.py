@@ -54,6 +54,8 @@ class Evidence:
     cautions: list[Note]
     other_settings: int
     other_spans: int
+    # The user's own columns that foretell too well to have been known.
+    suspicions: list[Note]
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Claim:
 def reach_verdict(evidence: Evidence, command: str, as_of: pd.Timestamp, account: AccountSettings) -> pa.Table:
     """`command` is the backtest to run if there is no evidence yet."""
     live, own, tested = evidence.live.nights, evidence.own_live.nights, evidence.backtest.nights
-    warnings = _shortfalls(evidence.live.scored, evidence.backtest.scored)
+    warnings = evidence.suspicions + _shortfalls(evidence.live.scored, evidence.backtest.scored)
     if len(own) >= MIN_SESSIONS:
         basis, record, grounds = "live", evidence.own_live, [_span("live basis", own)]
         claims = _claims(record, account, tries=1)
@@ -82,7 +84,10 @@ def reach_verdict(evidence: Evidence, command: str, as_of: pd.Timestamp, account
         warnings += evidence.cautions + span_cautions(tested, as_of)
     else:
         untested = note("untested", needed=MIN_SESSIONS, live=len(own), backtest=len(tested))
-        return _table("none", [Claim("basis", [untested, note("command", command=command)])], warnings)
+        advice = [note("command", command=command)] if command else []
+        return _table("none", [Claim("basis", [untested, *advice])], warnings)
+    if evidence.suspicions:
+        claims = [*map(_withdrawn, claims)]
     return _table(basis, [Claim("basis", grounds), *claims], warnings + _lost_outcomes(record.days))
 
 
@@ -114,6 +119,11 @@ def _claims(record: Record, account: AccountSettings, tries: int) -> list[Claim]
             baselines = models[models["model"].isin(BASELINES)].groupby("model")["rank_ic"].mean().dropna()
             horizons.append(_Horizon(int(horizon), series, measure(series), baselines))
     return [_after_costs(record.account, account, tries), _close_to_close(horizons, tries), _intervals(horizons)]
+
+
+def _withdrawn(claim: Claim) -> Claim:
+    """Its figures stay, so that the user can see how large the leak is."""
+    return claim if claim.has_skill is None else Claim(claim.topic, [note("finding suspect"), *claim.notes[1:]], False)
 
 
 def _shows_skill(claims: list[Claim]) -> bool:

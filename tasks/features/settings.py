@@ -1,8 +1,8 @@
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from pydantic import Field, field_validator
 
-from tasks.settings import CommaList, Settings
+from tasks.settings import CommaList, OwnName, Settings
 
 READOUT = "readout"
 MAX_TEXT_DIMENSIONS = 1024
@@ -26,8 +26,8 @@ Group = Literal[
 
 
 class FeatureSettings(Settings):
-    inputs: CommaList[Group] = Field([group for group in get_args(Group) if group != "peers"], min_length=1)
-    """The groups of features that the models may see. `peers` is no default, since the clusters do its job."""
+    inputs: CommaList[Group | OwnName] = Field([group for group in get_args(Group) if group != "peers"], min_length=1)
+    """The groups of features that the models may see, and your own features or columns. `+name` adds one."""
     select: bool = True
     """Use the cluster and text groups only if they improve the ranges, the ranking or the mean out of sample."""
     text_dimensions: Literal["readout"] | int = "readout"
@@ -42,3 +42,11 @@ class FeatureSettings(Settings):
         if not (str(value).isdecimal() and int(str(value)) <= MAX_TEXT_DIMENSIONS):
             raise ValueError(f"write {READOUT}, or a whole number from 0 to {MAX_TEXT_DIMENSIONS}")
         return int(str(value))
+
+    @property
+    def own(self) -> list[str]:
+        return [name for name in self.inputs if name not in get_args(Group)]
+
+    def built_in(self) -> Self:
+        """Without the user's features, so that adding one leaves the others cached."""
+        return self.model_copy(update={"inputs": [name for name in self.inputs if name not in self.own]})

@@ -54,7 +54,7 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
 
     gains = _gains(table, groups) if settings.select else {}
     unused = [group for group, gain in gains.items() if not gain >= MIN_T_STATISTIC]
-    if len(unused) == len(groups):
+    if settings.inputs and len(unused) == len(groups):
         raise DataError("None of features.inputs is usable on this data: add a group such as return.")
     notes += [note("group switched off", group=group, t=gains[group]) for group in unused]
     chosen = [{"group": group, "is_used": group not in unused, "t_statistic": gains.get(group)} for group in groups]

@@ -1,7 +1,7 @@
 """The ensemble: the networks' mean, and any other member as far as validation supports it."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,36 +17,52 @@ RESAMPLES = 200
 # In deviations.
 MAX_OUTCOME = 4
 
-# A model's predictions on validation, and after the cutoff.
-Pair = tuple[Predictions, Predictions]
 
-
-def combine(core: list[Pair], others: list[Pair]) -> Pair:
+@dataclass(frozen=True)
+class Ensemble:
     """The core's plain mean, with the others' mean, excess and score blended in. The ranges are the core's alone."""
-    ensemble = average([pair[0] for pair in core]), average([pair[1] for pair in core])
-    validation = ensemble[0]
-    deviation = normal_deviation(validation.quantiles)
-    ranks = pd.Series(validation.realized).groupby(validation.sessions).rank(pct=True).to_numpy()
-    # For each output: how it is read, the unit that it is judged in, and what it should have been.
-    targets: dict[int, tuple[Callable[[Predictions], Array], Array | float, Array]] = {
-        MEAN: (lambda rows: rows.mean, deviation, validation.realized),
-        EXCESS: (lambda rows: rows.excess, deviation, validation.realized_excess),
-        SCORE: (_evened_score, 1, ranks),
+
+    is_core: list[bool]
+    # For each output that is blended: the members that join, and the weights of the core and of each of them.
+    blends: dict[int, tuple[list[int], Array]]
+
+    @classmethod
+    def fit(cls, validation: list[Predictions], is_network: list[bool]) -> "Ensemble":
+        """The core is the networks or, with none, all the members."""
+        is_core, blends = is_network if any(is_network) else [True] * len(is_network), {}
+        core = cls(is_core, {}).combine(validation)
+        deviation = normal_deviation(core.quantiles)
+        ranks = pd.Series(core.realized).groupby(core.sessions).rank(pct=True).to_numpy()
+        # For each output: the unit that it is judged in, and what it should have been.
+        targets = {
+            MEAN: (deviation, core.realized),
+            EXCESS: (deviation, core.realized_excess),
+            SCORE: (np.ones_like(deviation), ranks),
+        }
+        for column, (unit, outcomes) in targets.items():
+            joining = [at for at, rows in enumerate(validation) if not is_core[at] and rows.outputs[:, column].any()]
+            if joining:
+                forecasts = _side_by_side(column, [core, *(validation[at] for at in joining)])
+                blends[column] = joining, _weights(core, forecasts / unit[:, None], outcomes / unit)
+        return cls(is_core, blends)
+
+    def combine(self, members: list[Predictions]) -> Predictions:
+        core = [member for member, is_core in zip(members, self.is_core, strict=True) if is_core]
+        ensemble = replace(core[0], outputs=np.sum([member.outputs for member in core], axis=0) / len(core))
+        ensemble.outputs[:, SCORE] = sum(member.standardised(member.score) for member in core) / len(core)
+        for column, (joining, weights) in self.blends.items():
+            forecasts = _side_by_side(column, [ensemble, *(members[at] for at in joining)])
+            ensemble.outputs[:, column] = (forecasts * weights).sum(axis=1)
+        return ensemble
+
+
+def _side_by_side(column: int, members: list[Predictions]) -> Array:
+    readers: dict[int, Callable[[Predictions], Array]] = {
+        MEAN: lambda rows: rows.mean,
+        EXCESS: lambda rows: rows.excess,
+        SCORE: _evened_score,
     }
-    for column, (read, unit, outcomes) in targets.items():
-        joining = [pair for pair in others if pair[0].outputs[:, column].any()]
-        if joining:
-            seen, live = (np.column_stack([*map(read, rows)]) for rows in zip(ensemble, *joining, strict=True))
-            weights = _weights(validation, seen / np.reshape(unit, (-1, 1)), outcomes / unit)
-            ensemble[0].outputs[:, column] = (seen * weights).sum(axis=1)
-            ensemble[1].outputs[:, column] = (live * weights).sum(axis=1)
-    return ensemble
-
-
-def average(members: list[Predictions]) -> Predictions:
-    outputs = np.sum([member.outputs for member in members], axis=0) / len(members)
-    outputs[:, SCORE] = sum(member.standardised(member.score) for member in members) / len(members)
-    return replace(members[0], outputs=outputs)
+    return np.column_stack([*map(readers[column], members)])
 
 
 def _evened_score(rows: Predictions) -> Array:

@@ -15,7 +15,7 @@ from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation, with_market_state
-from tasks.forecast.ensemble import Pair, combine
+from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 from tasks.sources.calendar import sessions_after
@@ -24,6 +24,8 @@ from tasks.train.dataset import Dataset, load_dataset
 from tasks.train.task import WEIGHTS, ModelSpec, make_model
 
 Columns = dict[str, Array]
+# A model's predictions on validation, and after the cutoff.
+Pair = tuple[Predictions, Predictions]
 Trained = list[tuple[ModelSpec, Refs]]
 
 
@@ -71,7 +73,7 @@ class Forecaster:
         def predict(model: tuple[ModelSpec, Refs]) -> list[Predictions]:
             spec, fit = model
             weights = safetensors.numpy.load_file(fit[WEIGHTS].path)
-            outputs = make_model(spec.name, spec.settings).predict(weights, self.data, cells)
+            outputs = make_model(spec).predict(weights, self.data, cells)
             return [
                 Predictions(sessions, outputs[:, column], realized[:, column], unknown, is_tradable, units[:, column])
                 for column in range(realized.shape[1])
@@ -82,7 +84,7 @@ class Forecaster:
             live = list(pool.map(predict, members))
         for column, horizon in enumerate(self.data.horizons):
             pairs = {
-                spec: (_on_validation(fit, horizon), member[column])
+                spec: (on_validation(fit, horizon), member[column])
                 for (spec, fit), member in zip(members, live, strict=True)
             }
             yield from ((name, horizon, columns) for name, columns in member_columns(pairs, horizon))
@@ -109,7 +111,7 @@ class Forecaster:
         return pa.table([arrays[field.name].cast(field.type) for field in FORECASTS], schema=FORECASTS)
 
 
-def _on_validation(fit: Refs, horizon: int) -> Predictions:
+def on_validation(fit: Refs, horizon: int) -> Predictions:
     facts = ("realized", "realized_excess", "is_tradable", "unit")
     rows = fit["validation"].read(["date", *OUTPUT_NAMES, *facts], [("horizon", "==", horizon)])
     outputs = rows[list(OUTPUT_NAMES)].to_numpy()
@@ -117,15 +119,15 @@ def _on_validation(fit: Refs, horizon: int) -> Predictions:
 
 
 def member_columns(pairs: dict[ModelSpec, Pair], horizon: int) -> Iterator[tuple[str, Columns]]:
-    """Each member's numbers, and the ensemble's. Its core is the networks or, with none, all the members."""
+    """Each member's numbers, and the ensemble's."""
     completed = {spec: (seen.completed(), live.completed()) for spec, (seen, live) in pairs.items()}
     for spec, (_, live) in pairs.items():
         # A baseline that has joined is still what the ensemble is measured against.
         is_baseline = spec.name in BASELINES and np.isnan(live.quantiles).all()
         yield spec.name, baseline_columns(live) if is_baseline else calibrated_columns(*completed[spec], horizon)
-    core = [spec for spec in pairs if spec.is_network] or list(pairs)
-    ensemble = combine([completed[spec] for spec in core], [completed[spec] for spec in pairs if spec not in core])
-    yield ENSEMBLE, calibrated_columns(*ensemble, horizon)
+    seen, later = ([pair[part] for pair in completed.values()] for part in range(2))
+    ensemble = Ensemble.fit(seen, [spec.is_network for spec in pairs])
+    yield ENSEMBLE, calibrated_columns(ensemble.combine(seen), ensemble.combine(later), horizon)
 
 
 def calibrated_columns(validation: Predictions, live: Predictions, horizon: int) -> Columns:

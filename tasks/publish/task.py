@@ -12,7 +12,7 @@ from storage.notes import Note, read_notes, warning
 from storage.schemas.account import ACCOUNT_METRICS
 from storage.schemas.common import NOTES
 from storage.schemas.evaluation import LIQUIDITY, METRICS, MISSED, RECEIPT, RECENT, VERDICT
-from storage.schemas.forecasts import SKIPPED
+from storage.schemas.forecasts import REASONS, SKIPPED
 from storage.schemas.market import MEMBERS, SESSIONS
 from storage.tables import Ref, Refs
 from storage.versioned import read_versioned, write_versioned
@@ -29,6 +29,7 @@ TABLES = {
     "recent": RECENT,
     "verdict": VERDICT,
     "skipped": SKIPPED,
+    "reasons": REASONS,
     "members": MEMBERS,
     "sessions": SESSIONS,
 }
@@ -83,6 +84,7 @@ def publish(forecasts: Ref, folder: Path, run_id: str, settings_hash: str, now: 
 def keep_record(folder: Path, record: Refs, verdict: Ref, skipped: Ref, members: Ref, sessions: Ref) -> Outputs:
     """Keep the track record's outputs, the verdict, the names and the calendar for `show` and `orders`."""
     refs = record | {"verdict": verdict, "skipped": skipped, "members": members, "sessions": sessions}
-    for name in TABLES:
+    names = [name for name in TABLES if name in refs]
+    for name in names:
         write_record(folder, name, refs[name].arrow())
-    return {"kept": pa.table({"table": list(TABLES), "digest": [refs[name].digest for name in TABLES]})}
+    return {"kept": pa.table({"table": names, "digest": [refs[name].digest for name in names]})}

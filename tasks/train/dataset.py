@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.schemas.fit import FEATURES
@@ -21,6 +22,7 @@ NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7
 TICKERS_PER_FACTOR = 40
 READ_ROWS = 8192
+ALL_ROWS = pc.scalar(True)
 # In volatilities. A few windfalls must not decide what to buy, while a crash has to weigh.
 MAX_EXCESS_GAIN, MAX_EXCESS_LOSS = 4.0, 10.0
 
@@ -35,7 +37,8 @@ class Dataset:
     dates: pd.DatetimeIndex
     tickers: pd.Index
     horizons: tuple[int, ...]
-    has_market_text: bool
+    # The columns of `daily` and then of `summary`, as GROUP.NAME.
+    names: list[str]
     daily: Array
     summary: Array
     is_usable: Array
@@ -70,6 +73,10 @@ class Dataset:
         """Cells by horizons: the trailing volatility that labels and outputs are measured in."""
         units: Array = self.volatility[cells, None] * np.sqrt(self.horizons, dtype=np.float32)
         return units
+
+    @property
+    def has_market_text(self) -> bool:
+        return any(name.startswith("market_text.") for name in self.names)
 
     @cached_property
     def split(self) -> Split:
@@ -135,19 +142,20 @@ def load_dataset(features: Ref, horizons: list[int]) -> Dataset:
     """The table as a Dataset. Models that train at the same time share one copy."""
     with _loading:
         key = (features.digest, tuple(horizons))
-        dataset = _loaded[key] = _loaded.get(key) or _read(features, tuple(horizons))
+        dataset = _loaded[key] = _loaded.get(key) or read_dataset(features, horizons)
         return dataset
 
 
-def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
-    grid, columns = Grid.of(features.arrow(FEATURES.names)), pq.read_schema(features.path).names
+def read_dataset(features: Ref, horizons: list[int], rows: pc.Expression = ALL_ROWS) -> Dataset:
+    """A copy of its own, of the rows that pass."""
+    grid, columns = Grid.of(features.arrow(FEATURES.names, rows)), pq.read_schema(features.path).names
     cells = grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates
 
     def block(kind: str) -> Array:
         names = [name for name in columns if name.startswith(kind)]
-        with pq.ParquetFile(features.path) as file:
-            values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
-            for batch in file.iter_batches(READ_ROWS, columns=names) if names else ():
+        values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
+        for piece in features.pieces(rows, names) if names else ():
+            for batch in piece.to_batches(READ_ROWS):
                 values[cells[start : start + len(batch)]] = np.stack([column.to_numpy() for column in batch]).T
                 start += len(batch)
         return values
@@ -161,4 +169,5 @@ def _read(features: Ref, horizons: tuple[int, ...]) -> Dataset:
     numbers = (column(name, np.nan, np.float32) for name in names)
     flags = (column(name, False, bool) for name in ("is_locked", "is_tradable"))
     arrays = block("daily."), block("summary."), column("is_usable", False, bool), *numbers, *flags
-    return Dataset(grid.dates, grid.tickers, horizons, any(".market_text." in name for name in columns), *arrays)
+    inputs = [name.removeprefix(kind) for kind in ("daily.", "summary.") for name in columns if name.startswith(kind)]
+    return Dataset(grid.dates, grid.tickers, tuple(horizons), inputs, *arrays)

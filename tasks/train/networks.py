@@ -94,7 +94,25 @@ class Recurrent(Reader):
         return torch.cat([forward[:, -1:], backward[:, :1]], dim=2)
 
 
-ARCHITECTURES: dict[str, Callable[[int, NetworkSettings], Reader]] = {
+class OwnReader(Reader):
+    """A user's module. It is scored on its window's last session alone, so it may read the window in any order."""
+
+    def __init__(self, factory: Callable[[int], nn.Module], features: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.module = factory(features)
+        with torch.no_grad():
+            self.width = self.eval()(torch.zeros(2, settings.window, features)).shape[-1]
+        self.train()
+
+    def forward(self, windows: Tensor) -> Tensor:
+        outputs = self.module(windows)
+        # A recurrent layer also gives its state.
+        read: Tensor = outputs[0] if isinstance(outputs, tuple) else outputs
+        return read[:, -1:] if read.dim() == windows.dim() else read.reshape(len(windows), 1, -1)
+
+
+Architecture = Callable[[int, NetworkSettings], Reader]
+ARCHITECTURES: dict[str, Architecture] = {
     "mlp": Mlp,
     "rnn": partial(Recurrent, nn.RNN),
     "gru": partial(Recurrent, nn.GRU),
@@ -108,9 +126,11 @@ class Network(nn.Module):
 
     gaps: Tensor
 
-    def __init__(self, architecture: str, daily: int, summary: int, horizons: int, settings: NetworkSettings) -> None:
+    def __init__(
+        self, architecture: Architecture, daily: int, summary: int, horizons: int, settings: NetworkSettings
+    ) -> None:
         super().__init__()
-        self.reader = ARCHITECTURES[architecture](daily, settings)
+        self.reader = architecture(daily, settings)
         joined = self.reader.width + (summary + daily if settings.head_width else summary)
         self.sees_last_session = bool(settings.head_width)
         self.head = dense(joined, settings.head_width, 2 if settings.head_width else 0, settings)

@@ -3,7 +3,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from storage.schemas.forecasts import Baseline
-from tasks.settings import CommaList, Settings
+from tasks.settings import CommaList, OwnName, Settings
 
 Architecture = Literal["mlp", "rnn", "gru", "lstm", "bilstm"]
 Member = Literal[Architecture, "ridge", "reversal", "ar", "arma"]
@@ -50,13 +50,18 @@ class ArmaSettings(Settings):
 
 
 class TrainSettings(ArmaSettings, NetworkSettings):
-    models: CommaList[Member] = Field(["mlp", "gru", "ridge", "reversal"], min_length=1)
-    """The members of the ensemble. The networks are its core, and others join as far as validation supports them."""
+    models: CommaList[Member | OwnName] = Field(["mlp", "gru", "ridge", "reversal"], min_length=1)
+    """The members of the ensemble, which may include your own. `+name` adds one. The networks are its core, and the
+    others join as far as validation supports them."""
     baselines: CommaList[Baseline] = Field(["zero", "reversal", "ridge", "ewma", "har"])
     """Simple forecasts that the members are measured against."""
 
-    def of_model(self, model: str) -> Settings:
+    @property
+    def own(self) -> list[str]:
+        return [name for name in self.models if name not in get_args(Member)]
+
+    def of_model(self, model: str, is_own_network: bool = False) -> Settings:
         """Only what `model` depends on, so that other changes leave its fit cached."""
-        is_network = model in get_args(Architecture)
+        is_network = is_own_network or model in get_args(Architecture)
         kind = NetworkSettings if is_network else ArmaSettings if model in ("ar", "arma") else Settings
         return kind(**self.model_dump(include=set(kind.model_fields)))

@@ -13,12 +13,14 @@ from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
 from storage.tables import Ref
+from tasks.plugins.registry import Plugin
 from tasks.settings import Settings
 from tasks.stage import stage
 from tasks.train import baselines
 from tasks.train.dataset import Dataset, load_dataset
-from tasks.train.model import Fitted, Model
-from tasks.train.settings import ArmaSettings, NetworkSettings
+from tasks.train.model import Fitted, Model, Weights
+from tasks.train.own import own_model
+from tasks.train.settings import ArmaSettings, NetworkSettings, TrainSettings
 
 SIMPLE: dict[str, Model] = {
     "zero": baselines.Zero(),
@@ -27,7 +29,7 @@ SIMPLE: dict[str, Model] = {
     "ewma": baselines.Ewma(),
     "har": baselines.Har(),
 }
-WEIGHTS = "weights.safetensors"
+WEIGHTS, HELD_OUT_WEIGHTS = "weights.safetensors", "held_out.safetensors"
 MIN_TRAINING_ROWS = 50
 # Enough tickers to calibrate on. More would make every night read more, and learn nothing.
 MAX_VALIDATION_TICKERS = 800
@@ -43,6 +45,12 @@ class ModelSpec:
     name: str
     settings: Settings
     is_member: bool
+    plugin: Plugin | None = None
+
+    @classmethod
+    def of(cls, name: str, settings: TrainSettings, plugin: Plugin | None) -> "ModelSpec":
+        is_own_network = bool(plugin and plugin.takes_arguments)
+        return cls(name, settings.of_model(name, is_own_network), name in settings.models, plugin)
 
     @property
     def is_network(self) -> bool:
@@ -50,11 +58,14 @@ class ModelSpec:
 
     @property
     def digest(self) -> str:
-        return f"{self.name} {self.settings.model_dump_json()} {self.is_member}"
+        return f"{self.name} {self.settings.model_dump_json()} {self.is_member} {self.plugin and self.plugin.digest}"
 
 
-def make_model(name: str, settings: Settings) -> Model:
-    """The model of that name. torch loads only for a network."""
+def make_model(spec: ModelSpec) -> Model:
+    """torch loads only for a network."""
+    name, settings = spec.name, spec.settings
+    if spec.plugin:
+        return own_model(spec.plugin, settings)
     if isinstance(settings, NetworkSettings):
         from tasks.train.trainer import NeuralModel
 
@@ -68,17 +79,22 @@ def make_model(name: str, settings: Settings) -> Model:
 def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) -> Outputs:
     """One model's weights and training curve, and a member's outputs on validation."""
     data = load_dataset(features, horizons)
-    model = make_model(spec.name, spec.settings)
+    model = make_model(spec)
     with _cores:
         _check_enough(data)
         fitted = model.fit(data, seed=zlib.crc32(f"{seed} {spec.name}".encode()))
         validation = _validate(model, fitted, data, seed) if spec.is_member else VALIDATION.empty_table()
     curve = [dict(zip(CURVES.names, (spec.name, *point), strict=True)) for point in fitted.curve]
     return {
-        WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in fitted.weights.items()}),
+        WEIGHTS: _saved(fitted.weights),
+        HELD_OUT_WEIGHTS: _saved(fitted.held_out_weights or {}),
         "curve": pa.Table.from_pylist(curve, CURVES),
         "validation": validation,
     }
+
+
+def _saved(weights: Weights) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(part) for name, part in weights.items()})
 
 
 def _check_enough(data: Dataset) -> None:

@@ -18,7 +18,7 @@ from tasks.train.dataset import Dataset
 from tasks.train.loss import Loss, gather
 from tasks.train.model import Fitted, Weights
 from tasks.train.muon import Muon
-from tasks.train.networks import Dropout, Network
+from tasks.train.networks import ARCHITECTURES, Architecture, Dropout, Network
 from tasks.train.settings import NetworkSettings
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -162,8 +162,8 @@ def outputs_for(network: Network, windows: Windows, cells: Tensor) -> Tensor:
 class NeuralModel:
     """Any architecture as a Model."""
 
-    def __init__(self, architecture: str, settings: NetworkSettings) -> None:
-        self.architecture, self.settings = architecture, settings
+    def __init__(self, name: str, settings: NetworkSettings, own: Architecture | None = None) -> None:
+        self.name, self.architecture, self.settings = name, own or ARCHITECTURES[name], settings
         self.device = choose_device(settings.device, "train.device", ("cuda",))
 
     @exact_fp32
@@ -176,7 +176,7 @@ class NeuralModel:
         recent = data.labelled(data.cells(start=data.split.validation_start))
 
         steps = learner.steps_for(len(training))
-        with progress(f"train {self.architecture}", steps) as advance:
+        with progress(f"train {self.name}", steps) as advance:
             loss = Loss(data, data.split.training_end, device)
             checked = np.sort(np.random.default_rng(seed).permutation(recent)[:MAX_VALIDATION_ROWS])
             fitted, best_step = self._stop_early(learner, loss, training, checked, steps, advance)
@@ -206,7 +206,7 @@ class NeuralModel:
             elif step - best_step >= PATIENCE * interval:
                 break
         if not best_step:
-            raise SettingsError(f"Training {self.architecture} diverged: lower train.learning_rate.")
+            raise SettingsError(f"Training {self.name} diverged: lower train.learning_rate.")
         return fitted, best_step
 
     @exact_fp32

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from storage.atomic import replacing
+from storage.cache import prune
 from storage.errors import StoreError
 from storage.versioned import read_versioned, write_versioned
 
@@ -44,7 +45,7 @@ def test_pruning_drops_the_old_and_the_least_used_but_not_what_a_run_holds(cache
         os.utime(refs["blob"].path.parent, (now - days * 86_400,) * 2)
 
     def kept(max_bytes):
-        cache.prune(max_bytes, max_days=45, keep_since=now - 60)
+        prune(cache.entries(), max_bytes, max_days=45, keep_since=now - 60)
         return {folder.name for folder in (cache.root / "stage").iterdir()}
 
     assert kept(1e9) == {"older", "old", "held"}

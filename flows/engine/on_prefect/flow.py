@@ -65,7 +65,7 @@ def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def running_on_prefect(
-    name: str, home: str, config: Config, overrides: tuple[str, ...] | str, until: str = "", **dates: str
+    name: str, home: str, config: Config, overrides: tuple[str, ...] | str, label: str, until: str = "", **dates: str
 ) -> Iterator[Run]:
     """The run that a flow's parameters ask for. However it ends, it shows what it has."""
     found, run_id = find_home(home), UUID(flow_run.id)
@@ -74,7 +74,12 @@ def running_on_prefect(
         found.mkdir(parents=True, exist_ok=True)
         os.chdir(folder if (folder := pipeline_folder(name, found)).is_dir() else found)
     pipeline = load_pipeline(name, found, config, overrides)
-    kind, submitted = kind_of(config, overrides, **dates), started_runs.get({}).setdefault(run_id, [])
+    # Whoever may start a deployment must not choose, by a setting or by another home, what code the worker runs.
+    if deployment.id and pipeline.config.plugins and ("plugins" in pipeline.overrides or found != find_home()):
+        raise SettingsError(
+            "plugins can't be set by a run's parameters: set it in afterbell.toml, in the worker's AFTERBELL_HOME."
+        )
+    kind, submitted = kind_of(config, overrides, label=label, **dates), started_runs.get({}).setdefault(run_id, [])
     if pipeline.config.description:
         get_run_logger().info(pipeline.config.description)
     close_dead_runs(pipeline.folder)
@@ -83,7 +88,7 @@ def running_on_prefect(
         with (
             watched_by(show_progress),
             _task_runner(pipeline.config.dask.cluster) as (task_runner, lanes),
-            running(pipeline, kind, PrefectExecutor(task_runner, lanes, submitted), until, run_id) as run,
+            running(pipeline, kind, PrefectExecutor(task_runner, lanes, submitted), run_id, until, label) as run,
         ):
             yield run
     finally:

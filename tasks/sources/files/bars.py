@@ -22,7 +22,7 @@ from tasks.sources.files.settings import FileSettings
 from tasks.sources.files.sheet import Body, as_text, excerpt
 from tasks.sources.files.tickers import UNNAMED_SHEET, clean_ticker, file_stem, restore_zeros, ticker_of_file
 from tasks.sources.files.vendors import Vendor
-from tasks.sources.files.vocabulary import ADJUSTMENTS, ASIAN, THOUSANDS, recognise, vendor_of
+from tasks.sources.files.vocabulary import ADJUSTMENTS, ASIAN, THOUSANDS, find_columns, recognise, vendor_of
 
 CLOSE, ADJ_CLOSE, VOLUME = map(BAR_VALUES.index, ("close", "adj_close", "volume"))
 # Shorter runs of dates are rows out of order, and not downloads pasted one below another.
@@ -44,6 +44,7 @@ class TickerBars:
     name: str | None = None
     security: str = ""  # what tells it from other securities under its ticker
     share_class: str = ""
+    extra: dict[str, Array] = field(default_factory=dict)  # the user's own columns
 
 
 class Numbers(NamedTuple):
@@ -76,7 +77,7 @@ def _folder_if_yearly(name: str, days: Array) -> str:
     return str(folder) if is_yearly else name
 
 
-def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
+def read_bars(name: str, table: Table, extra_columns: list[str], settings: FileSettings) -> PriceTable:
     header, result = table.header, PriceTable(table.header)
     _check_holds_closes(name, table)
     body = table.sheet.body(header.start, len(header.cells))
@@ -99,6 +100,8 @@ def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
     else:
         tickers = _clean_tickers(list(header.fields), header, vendor)
         groups = [(own, {(ticker, ""): rows}) for ticker, own in zip(tickers, header.fields.values(), strict=True)]
+    extra_at = find_columns(header.cells, extra_columns) if "" in header.fields else {}
+    extra = {own: read_ratios(body.columns[column], mark) for own, column in extra_at.items()}
     for fields, ticker_rows in groups:
         numbers = _read_fields(header, body, fields, mark, vendor)
         for (ticker, security), own_rows in ticker_rows.items():
@@ -110,12 +113,15 @@ def read_bars(name: str, table: Table, settings: FileSettings) -> PriceTable:
                 source = f"{table.label} from {body.place(part.min())}" if len(downloads) > 1 else table.label
                 bars = TickerBars(ticker, source, days[part], *_take(numbers, part, vendor), vendor, security=security)
                 company, share_class = (_last_cell(header, body, part, role) for role in ("name", "share_class"))
-                result.parts.append(replace(bars, name=company or None, share_class=share_class.upper()))
+                own_values = {own: values[part] for own, values in extra.items()}
+                result.parts.append(
+                    replace(bars, name=company or None, share_class=share_class.upper(), extra=own_values)
+                )
 
     found = list(dict.fromkeys(part.ticker for part in result.parts))
     sole = found[0] if len(found) == 1 else None
     result.findings += [Finding(sole, UNREADABLE_ROW, "dropped", f"{table.label}, {reason}") for reason in dropped]
-    result.layout = _describe(table, found, days[by_date]) | {
+    result.layout = _describe(table, found, days[by_date], extra_at) | {
         "bars": sum(len(part.days) for part in result.parts),
         "date_order": date_order,
         "decimal_mark": mark,
@@ -272,11 +278,11 @@ def _unreadable_values(
     return findings
 
 
-def _describe(table: Table, tickers: list[str], days: Array) -> dict[str, Any]:
+def _describe(table: Table, tickers: list[str], days: Array, extra: Fields) -> dict[str, Any]:
     header = table.header
     is_wide = header.is_closes_only or len(header.fields) > 1
     used = {role: column for role, column in header.roles.items() if role not in ("time", "text")}
-    columns = set(used.values())
+    columns = {*used.values(), *extra.values()}
     for number, fields in enumerate(header.fields.values()):
         own = _prices_of(fields) | {role: fields[role] for role in _adjustments_of(header, fields)}
         columns |= set(own.values())

@@ -99,7 +99,7 @@ def _read_table(name: str, table: Table, subjects: Subjects, exchange_zone: str,
     cells = body.text(header.roles["text"])
     longest = pc.max(pc.utf8_length(cells)).as_py() or 0
     limits.check_limit("a text", longest, limits.MAX_TEXT_LENGTH, "characters", "shorten it, or check columns.text")
-    published = _publication_times(header, body, exchange_zone, settings)
+    published = publication_times(header, body, exchange_zone, settings)
     dropped = undated_rows(header, body, np.where(published.isna(), np.nan, 0))
     distinct = cells.dictionary_encode()
     texts = pd.array(list(map(_clean_text, distinct.dictionary.to_pylist())), "str").take(distinct.indices.to_numpy())
@@ -144,7 +144,7 @@ def _count_texts(kept: pd.DataFrame, repeats: int, others: pd.DataFrame, exchang
     return notes
 
 
-def _publication_times(header: Header, body: Body, exchange_zone: str, settings: FileSettings) -> pd.DatetimeIndex:
+def publication_times(header: Header, body: Body, exchange_zone: str, settings: FileSettings) -> pd.DatetimeIndex:
     """In UTC, with NaT where a row has no date. A doubtful time is the later one, so no forecast sees a text early.
 
     Midnight stands for "no time given" row by row, so that what a file gains later can't move an earlier text.

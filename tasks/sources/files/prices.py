@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from storage.cache import Outputs
-from storage.errors import DataError
+from storage.errors import DataError, SettingsError
 from storage.notes import Finding, Note, note, note_rows, quality_table, warning
 from storage.schemas.common import DAY
 from storage.schemas.files import LAYOUTS
@@ -28,7 +28,7 @@ from tasks.sources.files.reading import (
     warnings_of,
 )
 from tasks.sources.files.settings import ColumnSettings, FileSettings
-from tasks.sources.files.sheet import Sheet
+from tasks.sources.files.sheet import Sheet, excerpt
 from tasks.sources.files.tickers import YEAR, TickerIndex, clean_ticker, loose_key, ticker_of_file
 from tasks.sources.files.vocabulary import ADJUSTMENTS
 
@@ -64,6 +64,7 @@ def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettin
         warnings.append(warning("no price file", tickers=absent))
     return {
         "bars": _bar_tables(usable),
+        "extra": _extra_table({ticker: found[ticker] for ticker in usable}, columns.extra, tables),
         "members": pa.Table.from_pylist(listing, MEMBERS),
         "quality": quality_table(findings),
         "layouts": pa.Table.from_pylist(layouts, LAYOUTS).sort_by("file"),
@@ -84,7 +85,7 @@ def _read_tables(
 
     def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], list[Note]]:
         found, notes = find_tables(sheets, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
-        return [read_bars(name, table, settings) for table in found if may_be_wanted(name, table)], notes
+        return [read_bars(name, table, columns.extra, settings) for table in found if may_be_wanted(name, table)], notes
 
     tables, failures, notes = [], {}, []
     for name, result in read_each(files, "Reading prices", settings.encodings, read):
@@ -137,6 +138,30 @@ def _unknown_adjustments(tables: list[PriceTable]) -> list[Note]:
     unadjusted = (table for table in tables if all(map(known.isdisjoint, table.header.fields.values())))
     names = {name for table in unadjusted for name in table.layout["unused"] if ADJUSTMENT_WORDS.search(name)}
     return [warning("adjustment not used", columns=sorted(names))] if names else []
+
+
+def _extra_table(found: dict[str, list[TickerBars]], names: list[str], tables: list[PriceTable]) -> pa.Table:
+    """The user's own columns by date and ticker. Of a repeated day, the newest download's row comes last."""
+    parts = [(ticker, part) for ticker, own in found.items() for part in own if part.extra and len(part.days)]
+    parts.sort(key=lambda pair: pair[1].days[-1])
+    lengths = [len(part.days) for _, part in parts]
+    columns = {
+        "date": pa.array(
+            np.concatenate([[], *(part.days for _, part in parts)]).astype(np.int64) * DAY_MICROSECONDS, DAY
+        ),
+        "ticker": pa.array([ticker for ticker, _ in parts], pa.string()).take(
+            np.repeat(np.arange(len(parts)), lengths)
+        ),
+    }
+    for name in names:
+        values = np.concatenate([[], *(part.extra.get(name, np.full(len(part.days), np.nan)) for _, part in parts)])
+        if np.isnan(values).all():
+            known = excerpt(", ".join(tables[0].header.cells), 200)
+            raise SettingsError(
+                f"columns.extra: no file has a column of numbers called {name!r}. The first has {known}."
+            )
+        columns[name] = values
+    return pa.table(columns)
 
 
 def _bar_tables(usable: dict[str, TickerBars]) -> Iterator[pa.Table]:

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator
 
 from tasks.settings import CommaList, Settings
 
+RESERVED_COLUMNS = ("date", "ticker", "open", "high", "low", "close", "volume", "return", "industry")
+
 
 class ColumnSettings(Settings):
     """Headers in your price and news files. Usual English, Korean and Japanese ones need no setting."""
@@ -30,6 +32,19 @@ class ColumnSettings(Settings):
     """The header of the number of shares traded."""
     text: str = ""
     """The header of the headline, in a news file."""
+    extra: CommaList[str] = Field([])
+    """Other columns of numbers in the price files that your own features may read. No other is ever read."""
+
+    def __hash__(self) -> int:
+        """The header reader remembers what it made of these settings, and a list has no hash."""
+        return hash((*self.model_dump(exclude={"extra"}).values(), *self.extra))
+
+    @field_validator("extra")
+    @classmethod
+    def _are_new_names(cls, names: list[str]) -> list[str]:
+        if taken := set(names) & set(RESERVED_COLUMNS):
+            raise ValueError(f"{min(taken)} is a name of afterbell's own; rename that column")
+        return list(dict.fromkeys(names))
 
 
 class FileSettings(Settings):

@@ -1,9 +1,13 @@
-"""The stages that read the user's price and news files."""
+"""The stages that read the user's files of prices, news and other figures."""
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.cache import Outputs
-from storage.tables import Ref
+from storage.schemas.common import DAY
+from storage.tables import Ref, conform
+from tasks.sources.calendar import exchange_timezone
+from tasks.sources.files.extra import read_extra_files
 from tasks.sources.files.listing import UserFiles
 from tasks.sources.files.news import read_news_files
 from tasks.sources.files.prices import read_price_files
@@ -25,3 +29,15 @@ def read_news(
 ) -> Outputs:
     """The texts in the user's files that are about a member or the whole market, each once, timed in UTC."""
     return read_news_files(files, members.arrow(filters=pc.field("ticker").is_valid()), timezone, columns, settings)
+
+
+@stage("read extra", libraries=LIBRARIES)
+def read_extra(files: UserFiles, members: Ref, sessions: Ref, settings: FileSettings) -> Outputs:
+    """The figures in the user's other tables, by the first day on whose close each was known."""
+    tickers, closes = (
+        members.read(["ticker"])["ticker"].dropna().unique().tolist(),
+        sessions.read().set_index("date")["close"],
+    )
+    rows = read_extra_files(files, tickers, closes, exchange_timezone(sessions), settings)
+    figures = [(name, pa.float64()) for name in rows.columns.drop(["date", "ticker"])]
+    return {"extra": conform(rows, pa.schema([("date", DAY), ("ticker", pa.string()), *figures]))}

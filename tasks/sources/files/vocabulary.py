@@ -90,6 +90,13 @@ def find_roles(header: Row, columns: ColumnSettings, without: int | None = None)
     return {role: found for role, (_, found) in best.items()}
 
 
+def find_columns(header: Row, names: list[str]) -> dict[str, int]:
+    """Where the header has each of the names: as it is written, or else in another case or spacing."""
+    loosely = {header_key(cell): column for column, cell in enumerate(header)}
+    found = {name: header.index(name) if name in header else loosely.get(header_key(name) or name) for name in names}
+    return {name: column for name, column in found.items() if column is not None}
+
+
 def vendor_of(header: Row) -> Vendor:
     return find_vendor(list(map(header_key, header)))
 
@@ -122,4 +129,4 @@ def header_key(cell: str) -> str:
 
 @lru_cache(maxsize=8)
 def _chosen(columns: ColumnSettings) -> dict[str, str]:
-    return {header_key(name): role for role, name in columns.model_dump().items() if header_key(name)}
+    return {header_key(name): role for role, name in columns.model_dump(exclude={"extra"}).items() if header_key(name)}

@@ -26,6 +26,18 @@ RARELY = "0 3 29 2 *"
 QUICK = (
     f'horizons = [1, 3]\n[schedule]\ncron = "{RARELY}"\n[train]\nsteps = 40\nmodels = ["mlp"]\nbaselines = ["zero"]\n'
 )
+PLUGIN = """\
+import afterbell
+from sklearn.linear_model import Ridge
+
+@afterbell.feature
+def wide(data):
+    return data["high"] / data["low"]
+
+@afterbell.model
+def linear():
+    return Ridge()
+"""
 
 
 def set_up(home, name, settings):
@@ -37,6 +49,7 @@ def set_up(home, name, settings):
 def set_up_simulated(home, name, top="", sections=""):
     days = exchange_calendars.get_calendar("XNYS", "2024-01-02", "2025-06-30").sessions
     folder = set_up(home, name, f'prices = "prices"\n{top}\n{QUICK}{sections}')
+    (folder / "mine.py").write_text(PLUGIN)
     write_market(folder, *Simulation(tickers_per_cluster=3).make(days))
     return folder
 

@@ -14,17 +14,21 @@ def test_a_backtest_on_two_dask_workers_gives_the_forecasts_of_one_process(world
 
     words = " ".join(["Simulated firm ,", *(line.replace(",", "") for lines in HEADLINES.values() for line in lines)])
     model = save_tiny_bert(tmp_path / "bert", words.split())
-    set_up_simulated(world.home, "spread", 'news = "news.csv"', f"[text]\nmodel = '{model}'\ndevice = 'cpu'\n")
+    top = 'news = "news.csv"\nplugins = ["mine.py"]\nfeatures.inputs = ["+wide"]'
+    set_up_simulated(world.home, "spread", top, f"[text]\nmodel = '{model}'\ndevice = 'cpu'\n")
+    own = "train.models=+linear"
     span = "2025-05-28", "2025-06-04"
     flags = "--start", span[0], "--end", span[1], "--all-models", "--output", tmp_path / "dask.parquet"
-    process = world.shell.start("afterbell", "backtest", "spread", "--set", "dask.cluster=local:2", *flags)
-    alone = Run(load_pipeline("spread", world.home), "backtest", Runner(StageCache(tmp_path / "cache")))
+    process = world.shell.start(
+        "afterbell", "backtest", "spread", "--set", "dask.cluster=local:2", "--set", own, *flags
+    )
+    alone = Run(load_pipeline("spread", world.home, overrides=own), "backtest", Runner(StageCache(tmp_path / "cache")))
     run_backtest(alone, *span, output=str(tmp_path / "alone.parquet"), all_models=True)
     done = finish(process)
 
     assert done.returncode == 0 and "RuntimeWarning" not in done.stdout, done.stdout
     expected = pd.read_parquet(tmp_path / "alone.parquet")
-    assert expected["trained_through"].nunique() == 2
+    assert expected["trained_through"].nunique() == 2 and "linear" in set(expected["model"])
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "dask.parquet"), expected, atol=1e-5, rtol=0)
     tasks = up.tasks(up.runs("spread")[0])
     assert {"embed shard 2025-05-28 1 of 2", "embed shard 2025-05-28 2 of 2"} <= tasks.keys()

@@ -21,6 +21,7 @@ from tests.flows.service.harness import (
     finish,
     inbox,
     set_up,
+    set_up_simulated,
     start_stuck_command,
 )
 
@@ -66,7 +67,7 @@ def test_runs_made_before_up_started_are_there_whole(up):
         assert {"panel", "cluster", "train mlp", "forecast", "publish", "report"} <= tasks.keys()
         assert {task["state_type"] for task in [run, *tasks.values()]} == {"COMPLETED"}
         upstream = {edge["id"] for edge in tasks["cluster"]["task_inputs"]["inputs"]}
-        assert upstream == {tasks["outliers"]["id"]}
+        assert upstream == {tasks["history"]["id"], tasks["outliers"]["id"]}
         assert up.logs(run)[-1] == "Finished in state Completed()"
     kinds = ("data-quality", "dropped-tickers", "clusters", "training-curves", "top-forecasts")
     assert up.artifacts(one).keys() >= {f"sim-{kind}" for kind in kinds}
@@ -139,6 +140,17 @@ def test_an_untouched_form_changes_nothing_a_changed_one_is_a_trial_and_a_mistak
     assert set(pd.read_csv(world.home / "sim" / "mine.csv")["as_of"]) == {"2025-06-27"}
     assert len(list((world.home / "sim" / "forecasts").glob("*.parquet"))) == 1
     assert up.ended(mistaken)["state"]["message"] == "train.stepz is not a setting: did you mean train.steps?"
+
+
+def test_a_night_runs_its_pipelines_plugins_and_a_runs_parameters_cannot_name_a_file(world, up):
+    folder = set_up_simulated(world.home, "plugged", 'plugins = ["mine.py"]\nfeatures.inputs = ["+wide"]')
+    (folder / "other.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    night = up.submit("sim", name="plugged")
+    named = up.submit("sim", name="plugged", overrides=[f"plugins={folder / 'other.py'}"])
+    assert up.ended(night)["state_type"] == "COMPLETED"
+    eventually(lambda: "own feature wide" in up.tasks(night))
+    assert up.ended(named)["state"]["message"].startswith("plugins can't be set by a run's parameters")
+    assert not (folder / "ran").exists()
 
 
 def test_a_killed_server_and_worker_come_back_and_a_killed_run_is_reported(world, up):

@@ -126,7 +126,10 @@ def test_models_of_any_layers_that_train_at_once_give_what_each_gives_alone(data
 
 
 def test_the_averaged_recurrent_network_is_flattened_for_cudnn(data, monkeypatch):
-    network, flattened = Network("gru", data.daily.shape[1], data.summary.shape[1], 2, NetworkSettings()), []
+    network, flattened = (
+        Network(ARCHITECTURES["gru"], data.daily.shape[1], data.summary.shape[1], 2, NetworkSettings()),
+        [],
+    )
     monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", lambda layer: flattened.append(layer))
     learner = Learner(network, Windows(data, 10, torch.device("cpu")), NetworkSettings(), 0)
     assert learner.average.reader.layers[0] in flattened
@@ -142,7 +145,7 @@ def test_tf32_is_off_while_a_network_runs_and_the_callers_setting_comes_back(dat
 
 @pytest.mark.parametrize("architecture", ["rnn", "gru", "lstm"])
 def test_an_output_inside_the_window_sees_no_later_session(architecture):
-    network = Network(architecture, 3, 2, 1, NetworkSettings(depth=2)).eval()
+    network = Network(ARCHITECTURES[architecture], 3, 2, 1, NetworkSettings(depth=2)).eval()
     windows, summaries = torch.randn(1, 10, 3), torch.randn(1, 10, 2)
     before = network(windows, summaries)
     windows[:, 6:], summaries[:, 6:] = 9, 9
@@ -153,7 +156,7 @@ def test_an_output_inside_the_window_sees_no_later_session(architecture):
 @pytest.mark.parametrize("architecture", ["bilstm", "mlp"])
 def test_a_network_that_reads_the_whole_window_cant_be_scored_inside_it(architecture):
     with pytest.raises(ValueError, match="one-way"):
-        Network(architecture, 3, 2, 1, NetworkSettings())(torch.zeros(1, 10, 3), torch.zeros(1, 10, 2))
+        Network(ARCHITECTURES[architecture], 3, 2, 1, NetworkSettings())(torch.zeros(1, 10, 3), torch.zeros(1, 10, 2))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

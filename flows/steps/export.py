@@ -1,0 +1,82 @@
+"""Forecasts and features as the user takes them away: named, ranked, and beside what happened."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from flows.engine.results import Period
+from flows.engine.run import Run
+from flows.steps import fit, load, own
+from storage.errors import DataError
+from storage.schemas.fit import FEATURES
+from storage.schemas.forecasts import ENSEMBLE, EXPORTED
+from storage.tables import Ref
+from tasks.arrays.grid import Grid
+from tasks.arrays.labels import forward_returns
+from tasks.evaluate.outcomes import Outcomes, read_realised
+
+
+def forecast_rows(periods: list[Ref], all_models: bool) -> Iterator[pa.Table]:
+    for period in periods:
+        with pq.ParquetFile(period.path) as file:
+            for group in range(file.num_row_groups):
+                # A row group holds one model.
+                if all_models or ENSEMBLE in pc.unique(file.read_row_group(group, ["model"])["model"]).to_pylist():
+                    yield file.read_row_group(group)
+
+
+def exported_rows(run: Run, all_models: bool) -> Iterator[pa.Table]:
+    """EXPORTED, a model at a time, so that memory does not grow with their number."""
+    assert run.results.inputs
+    names = run.results.inputs.members.read().dropna(subset=["ticker", "name"]).groupby("ticker")["name"].last()
+    for period in run.results.rows:
+        models = pc.unique(period.arrow(["model"])["model"]).to_pylist() if all_models else [ENSEMBLE]
+        for model in models if period.rows else ():
+            table = period.arrow(filters=[("model", "==", model)])
+            rows = table.select(["as_of", "horizon", "ticker", "close", "q10", "q90", "score"]).to_pandas()
+            added = {
+                "name": rows["ticker"].map(names).astype("str"),
+                "rank": rows.groupby(["as_of", "horizon"])["score"].rank(method="min", ascending=False),
+                "low_close": rows["close"] * np.exp(rows["q10"]),
+                "high_close": rows["close"] * np.exp(rows["q90"]),
+            }
+            columns = [
+                pa.array(values, from_pandas=True).cast(EXPORTED.field(name).type) for name, values in added.items()
+            ]
+            yield pa.table([*table.columns, *columns], schema=EXPORTED)
+
+
+def forecast_frame(run: Run, all_models: bool) -> pd.DataFrame:
+    inputs, table = run.results.inputs, pa.concat_tables(exported_rows(run, all_models))
+    assert inputs
+    outcomes = Outcomes.of(read_realised(inputs.panel, pd.Timestamp(pc.min(table["as_of"]).as_py()), inputs.days[-1]))
+    rows, realised = outcomes.place(table), np.full(len(table), np.nan)
+    for horizon in run.config.horizons:
+        realised = np.where(table["horizon"].to_numpy() == horizon, rows.gather(outcomes.from_close(horizon)), realised)
+    frame: pd.DataFrame = table.to_pandas()
+    return frame.assign(realised_return=realised)
+
+
+def feature_frame(run: Run, first: pd.Timestamp | None, last: pd.Timestamp | None) -> pd.DataFrame:
+    """The rows that a fit with its cutoff on `last` would be given."""
+    inputs = load.stored_inputs(run)
+    if not len(days := inputs.days[inputs.days <= (last or inputs.days[-1])]):
+        raise DataError(f"The prices begin on {inputs.days[0]:%Y-%m-%d}, after the end that was asked for.")
+    inputs = own.own_features(run, inputs, days[-1])
+    text = fit.embed(run, inputs, Period(days[-1] + pd.Timedelta(days=1), days[-1], days[-1]))
+    history = fit.history(run, inputs, text, days[-1])
+    outliers = fit.outliers(run, history)
+    table = fit.features(run, inputs, history, outliers, fit.cluster(run, history, outliers))["features"].arrow()
+
+    grid = Grid.of(table)
+    returns = grid.values("settled_return")
+    columns = {"as_of": table["date"], "ticker": table["ticker"]}
+    columns |= {name.partition(".")[2]: table[name].cast(pa.float32()) for name in table.column_names[len(FEATURES) :]}
+    columns |= {f"return_{horizon}": grid.gather(forward_returns(returns, horizon)) for horizon in run.config.horizons}
+    is_kept = pc.and_(table["is_usable"], pc.greater_equal(table["date"], first or days[0]))
+    frame: pd.DataFrame = pa.table(columns).filter(is_kept).to_pandas()
+    return frame

@@ -1,0 +1,125 @@
+"""Why the ensemble forecasts as it does, found by setting features to zero, as an unknown one is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from storage.cache import Outputs
+from storage.schemas.forecasts import IMPORTANCE, REASONS
+from storage.tables import Ref, conform
+from tasks.arrays.grid import Array, distinct_days
+from tasks.arrays.labels import Split
+from tasks.arrays.quantiles import pinball
+from tasks.arrays.significance import t_statistic
+from tasks.arrays.trailing import day_ranks
+from tasks.forecast.ensemble import Ensemble
+from tasks.forecast.predictions import Predictions
+from tasks.forecast.task import Trained, on_validation
+from tasks.progress import progress
+from tasks.stage import stage
+from tasks.train.dataset import Dataset, read_dataset
+from tasks.train.task import HELD_OUT_WEIGHTS, WEIGHTS, make_model
+
+REASONS_A_TICKER = 3
+# Every feature takes a pass over these tickers' validation span. The passes are paired, so a sample is enough.
+IMPORTANCE_TICKERS = 100
+# The reversal member reads this feature's source, and no feature.
+RETURN_FEATURE = "return.scaled"
+
+
+@stage("reasons", libraries=("torch", "scipy"))
+def find_reasons(features: Ref, models: Trained, horizons: list[int], context: int) -> Outputs:
+    """For each ticker on the last session, the groups of features that moved its score most."""
+    days = distinct_days(features.arrow(["date"])["date"])
+    data = read_dataset(features, horizons, pc.field("date") >= days[-context:][0])
+    if not len(cells := data.cells(start=len(data.dates) - 1)):
+        return {"reasons": REASONS.empty_table()}
+    ensemble, groups = (
+        _Ensemble(models, data, cells, is_held_out=False),
+        [name.partition(".")[0] for name in data.names],
+    )
+    whole, pushes = ensemble.predict(), {}
+    # With too few tickers to rank, the score is the expected return.
+    output = "score" if whole.has_ranks().all() else "mean"
+    for group in dict.fromkeys(groups):
+        with _without(data, np.flatnonzero(np.equal(groups, group))):
+            pushes[group] = getattr(whole, output) - getattr(ensemble.predict(), output)
+    frame = pd.DataFrame(pushes, data.tickers[cells // len(data.dates)]).rename_axis(index="ticker", columns="group")
+    rows = frame.stack().reset_index(name="push").query("push != 0")
+    largest = rows.sort_values("push", key=abs, ascending=False, kind="stable").groupby("ticker").head(REASONS_A_TICKER)
+    return {"reasons": conform(largest.sort_values("ticker", kind="stable").assign(as_of=days[-1]), REASONS)}
+
+
+@stage("importance", libraries=("torch", "scipy"))
+def rank_features(features: Ref, models: Trained, horizons: list[int], context: int) -> Outputs:
+    """What the ensemble loses on validation without each feature, by the weights that had not seen that span."""
+    keys = features.arrow(["date", "ticker", "is_usable"])
+    days = distinct_days(keys["date"])
+    start = Split.of(len(days), max(horizons)).validation_start
+    tickers = pc.unique(keys.filter(pc.field("is_usable") & (pc.field("date") >= days[start]))["ticker"]).sort()
+    sample = tickers.take(np.random.default_rng(0).permutation(len(tickers))[:IMPORTANCE_TICKERS])
+    is_read = (pc.field("date") >= days[max(start - context, 0)]) & pc.field("ticker").isin(sample)
+    data = read_dataset(features, horizons, is_read)
+    cells = data.cells(start=data.dates.searchsorted(days[start]))
+    ensemble = _Ensemble(models, data, cells[~np.isnan(data.labels[cells, 0])], is_held_out=True)
+
+    (whole_ic, whole_loss), rows = ensemble.daily_scores(), []
+    with progress("importance", len(data.names)) as advance:
+        for column, name in enumerate(data.names):
+            with _without(data, np.array([column])):
+                ic, loss = ensemble.daily_scores()
+            gains = {"rank_ic": whole_ic - ic, "pinball": (loss - whole_loss) / whole_loss.mean()}
+            figures = {key: pd.Series(daily).mean() for key, daily in gains.items()}
+            figures |= {f"{key}_t": t_statistic(daily, horizons[0]) for key, daily in gains.items()}
+            rows.append({"feature": name, "group": name.partition(".")[0], **figures})
+            advance(1)
+    return {"importance": conform(pd.DataFrame(rows).sort_values(["rank_ic", "pinball"], ascending=False), IMPORTANCE)}
+
+
+class _Ensemble:
+    """The members and their weights, on some cells, at the shortest horizon."""
+
+    def __init__(self, models: Trained, data: Dataset, cells: Array, is_held_out: bool) -> None:
+        self.data, self.cells = data, cells
+        members = [(spec, fit) for spec, fit in models if spec.is_member]
+        validation = [on_validation(fit, data.horizons[0]).completed() for _, fit in members]
+        self.ensemble = Ensemble.fit(validation, [spec.is_network for spec, _ in members])
+        self.members = []
+        for spec, fit in members:
+            held_out = safetensors.numpy.load_file(fit[HELD_OUT_WEIGHTS].path) if is_held_out else {}
+            self.members.append((make_model(spec), held_out or safetensors.numpy.load_file(fit[WEIGHTS].path)))
+
+    def predict(self) -> Predictions:
+        data, cells = self.data, self.cells
+        sessions = np.unique(cells % len(data.dates), return_inverse=True)[1]
+        facts = data.labels[cells, 0], np.full(len(cells), np.nan), data.is_tradable[cells], data.units(cells)[:, 0]
+        outputs = (model.predict(weights, data, cells)[:, 0] for model, weights in self.members)
+        return self.ensemble.combine([Predictions(sessions, each, *facts).completed() for each in outputs])
+
+    def daily_scores(self) -> tuple[Array, Array]:
+        """Each session's rank IC and mean pinball loss."""
+        rows, tickers = self.predict(), self.cells // len(self.data.dates)
+        pair = np.full((2, rows.sessions[-1] + 1, len(self.data.tickers)), np.nan)
+        pair[:, rows.sessions, tickers] = rows.score, rows.realized
+        ic = pd.DataFrame(day_ranks(pair[0]) * day_ranks(pair[1])).mean(axis=1).to_numpy()
+        losses = pinball(rows.realized[:, None] - rows.quantiles).mean(axis=1)
+        return ic, rows.day_totals(losses) / np.bincount(rows.sessions)
+
+
+@contextmanager
+def _without(data: Dataset, columns: Array) -> Iterator[None]:
+    """Those of `data.names` are zero for the time of the block."""
+    width = data.daily.shape[1]
+    places = [(data.daily, columns[columns < width]), (data.summary, columns[columns >= width] - width)]
+    if RETURN_FEATURE in np.take(data.names, columns):
+        places.append((data.log_returns[:, None], np.array([0])))
+    kept = [values[:, chosen] for values, chosen in places]
+    for values, chosen in places:
+        values[:, chosen] = 0
+    yield
+    for (values, chosen), former in zip(places, kept, strict=True):
+        values[:, chosen] = former
