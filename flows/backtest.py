@@ -1,6 +1,8 @@
 """The backtest flow: the nightly run replayed, a refit period at a time."""
 
+from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,8 @@ from flows.config import Config
 from flows.config.layers import NO_SETTINGS
 from flows.engine.results import Forecasts, Inputs, Period, Scores
 from flows.engine.run import Run
-from flows.nightly import forecast_period
-from flows.steps import deliver, evidence, load, own
+from flows.nightly import forecast_periods
+from flows.steps import deliver, evidence, fit, load, own
 from storage.backtests import StoredBacktest
 from storage.errors import DataError, SettingsError
 from storage.export import check_export_path
@@ -95,20 +97,20 @@ def _periods(days: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp | N
     if chosen.empty:
         raise DataError(f"The prices run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}: no session is in that span.")
     periods = chosen.groupby(lambda day: period_start(day, refit) if refit else first)
-    return [Period(start, span.iloc[0], span.iloc[-1]) for start, span in periods]
+    return [Period(start, span.iloc[0], span.iloc[-1], is_only_fit=not refit) for start, span in periods]
 
 
 def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Forecasts]:
+    by_fit = defaultdict(list)
+    for period in periods:
+        by_fit[fit.cutoff_of_fit(run, inputs, period)].append(period)
     with progress("backtest periods", len(periods)) as advance:
 
-        def replay(period: Period) -> Forecasts:
-            forecasts = forecast_period(
-                replace(run, runner=run.runner.labelled(f"{period.first:%Y-%m-%d}")), inputs, period
-            )
-            advance(1)
-            return forecasts
+        def replay(cutoff: pd.Timestamp) -> list[Forecasts]:
+            named = run.labelled(f"{by_fit[cutoff][0].first:%Y-%m-%d}")
+            return forecast_periods(named, inputs, cutoff, by_fit[cutoff], advance)
 
-        return run.runner.side_by_side(replay, periods)
+        return sorted(chain(*run.runner.side_by_side(replay, list(by_fit))), key=lambda made: made.last)
 
 
 def _score(run: Run, inputs: Inputs, periods: list[Forecasts]) -> tuple[Scores, StoredBacktest]:
@@ -134,7 +136,7 @@ def _config_without(config: Config, name: str, is_named: bool = True) -> Config:
 
 
 def _score_without(run: Run, name: str, config: Config, inputs: Inputs, periods: list[Period]) -> Ref:
-    other = replace(run, pipeline=replace(run.pipeline, config=config), runner=run.runner.labelled(f"without {name}"))
+    other = replace(run.labelled(f"without {name}"), pipeline=replace(run.pipeline, config=config))
     inputs = replace(inputs, own={key: inputs.own[key] for key in config.features.own})
     return _score(other, inputs, _replay(other, inputs, periods))[0].days
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from flows.config import Config
 from flows.config.layers import NO_SETTINGS
 from flows.engine.results import Fit, Forecasts, Inputs, Period
@@ -10,6 +12,7 @@ from flows.engine.run import Run
 from flows.steps import deliver, evidence, fit, load, own
 from storage.export import check_export_path
 from tasks.history.cutoff import period_start
+from tasks.progress import Advance
 
 
 def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = False) -> None:
@@ -24,7 +27,8 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
     day = run.results.as_of = load.session_to_forecast(run, inputs, asked, through)
     inputs = own.own_features(run, inputs, day)
 
-    forecasts = forecast_period(run, inputs, Period(period_start(day, run.config.refit), day, day))
+    period = Period(period_start(day, run.config.refit), day, day)
+    [forecasts] = forecast_periods(run, inputs, fit.cutoff_of_fit(run, inputs, period), [period])
 
     deliver.hand_over(run, [forecasts], output, all_models)
     folder = deliver.publish(run, forecasts, day)
@@ -33,15 +37,26 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
     deliver.report(run, inputs, forecasts, day, folder)
 
 
-def forecast_period(run: Run, inputs: Inputs, period: Period) -> Forecasts:
-    """Fits on the data before the period, and forecasts its sessions. A backtest does this for one after another."""
-    text = fit.embed(run, inputs, period)
-    history = fit.history(run, inputs, text, period.cutoff(inputs))
+def forecast_periods(
+    run: Run, inputs: Inputs, cutoff: pd.Timestamp, periods: list[Period], advance: Advance | None = None
+) -> list[Forecasts]:
+    """Fits on the data up to `cutoff`, and forecasts each period that starts from that fit. A night has one."""
+    text = fit.embed(run, inputs, cutoff, periods[-1].last)
+    history = fit.history(run, inputs, text, cutoff)
     outliers = fit.outliers(run, history)
     clusters = fit.cluster(run, history, outliers)
     features = fit.features(run, inputs, history, outliers, clusters)
-    models = fit.train(run, features)
-    return fit.forecast(run, inputs, text, Fit(period.cutoff(inputs), outliers, clusters, features, models), period)
+    fitted = Fit(cutoff, outliers, clusters, features, fit.train(run, features))
+    recent = fit.recent_features(run, inputs, text, fitted, periods)
+
+    def forecast(period: Period) -> Forecasts:
+        named = run.labelled(f"for {period.first:%Y-%m-%d}") if period != periods[0] else run
+        made = fit.forecast(named, inputs, text, fitted, recent, period)
+        if advance:
+            advance(1)
+        return made
+
+    return run.runner.side_by_side(forecast, periods)
 
 
 def _nightly(

@@ -59,9 +59,9 @@ class Result:
 
     @cached_property
     def importance(self) -> pd.DataFrame:
-        """The last fit's features, by what the ensemble loses on validation without each."""
+        """The last full fit's features, by what the ensemble loses on validation without each."""
         made = self._results.forecasts
-        return _read(explain.importance(self._run, made) if made else None, IMPORTANCE)
+        return _read(explain.importance(self._run, made.fit) if made else None, IMPORTANCE)
 
     @cached_property
     def ablation(self) -> pd.DataFrame:

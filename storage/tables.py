@@ -74,7 +74,10 @@ def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
         field.name for field in table.schema if pa.types.is_string(field.type) or field.type == "timestamp[us]"
     ]
     rows = 0
-    with pq.ParquetWriter(path, table.schema, use_dictionary=repeating, write_statistics=repeating) as writer:
+    # Features are noise to a compressor, which would only cost time.
+    compression = "none" if pa.float16() in table.schema.types else "snappy"
+    options = {"use_dictionary": repeating, "write_statistics": repeating, "compression": compression}
+    with pq.ParquetWriter(path, table.schema, **options) as writer:
         while table is not None:
             writer.write_table(table.combine_chunks(), row_group_size=ROW_GROUP_ROWS)
             rows += table.num_rows

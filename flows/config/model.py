@@ -125,7 +125,9 @@ class Config(Settings):
     horizons: CommaList[Annotated[int, Field(ge=1, le=60)]] = Field([1, 5], min_length=1)
     """How many sessions ahead to forecast."""
     refit: Refit = "monthly"
-    """How often the models are fitted anew."""
+    """How often the models learn from the latest sessions."""
+    warm_start: bool = True
+    """Fit in full once a year, and at each other refit only update that fit's networks, which is far quicker."""
     refit_on_corrections: bool = False
     """Refit as soon as the source corrects a bar before the cutoff, and not at the next period."""
     seed: int = Field(0, ge=0, lt=2**32)

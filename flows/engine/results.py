@@ -44,6 +44,8 @@ class Period:
     start: pd.Timestamp
     first: pd.Timestamp
     last: pd.Timestamp
+    # That of a backtest which fits once.
+    is_only_fit: bool = False
 
     def cutoff(self, inputs: Inputs) -> pd.Timestamp:
         return last_session_before(inputs.days, self.start)
@@ -74,16 +76,32 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class Recent:
+    """The features since a fit's cutoff. Each dict has a table for each refit period, under its last session."""
+
+    features: dict[pd.Timestamp, Ref]
+    quotes: dict[pd.Timestamp, Ref]
+    # The members that get no forecast on the last session of all.
+    skipped: Ref
+
+    def through(self, day: pd.Timestamp) -> list[Ref]:
+        return [table for end, table in self.features.items() if end <= day]
+
+
+@dataclass(frozen=True)
 class Forecasts:
     """A period's."""
 
     rows: Ref
-    # The members that have none on its last session.
     skipped: Ref
     text: Text | None
     fit: Fit
-    # What the models read.
-    features: Ref
+    # The last session that the models learned from, which is after the fit's cutoff if they were updated.
+    cutoff: pd.Timestamp
+    last: pd.Timestamp
+    models: list[tuple[ModelSpec, Refs]]
+    # What they read.
+    features: list[Ref]
 
 
 @dataclass(frozen=True)

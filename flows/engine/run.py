@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -48,6 +48,10 @@ class Run:
     @property
     def is_trial(self) -> bool:
         return self.kind != "published"
+
+    def labelled(self, label: str) -> "Run":
+        """The same run, adding `label` to the names of its task runs."""
+        return replace(self, runner=self.runner.labelled(label))
 
     def notes(self) -> list[Note]:
         """Every distinct note and warning so far, the run's own and its stages'."""

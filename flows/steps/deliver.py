@@ -92,7 +92,7 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
         market=config.market,
         kind=run.kind,
         as_of=as_of,
-        cutoff=fit.cutoff,
+        cutoff=made.cutoff,
         horizons=config.horizons,
         cost_bps=config.evaluate.cost_bps,
         settings_hash=config.settings_hash(),

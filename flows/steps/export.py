@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from flows.engine.results import Period
 from flows.engine.run import Run
 from flows.steps import fit, load, own
 from storage.errors import DataError
@@ -67,7 +66,7 @@ def feature_frame(run: Run, first: pd.Timestamp | None, last: pd.Timestamp | Non
     if not len(days := inputs.days[inputs.days <= (last or inputs.days[-1])]):
         raise DataError(f"The prices begin on {inputs.days[0]:%Y-%m-%d}, after the end that was asked for.")
     inputs = own.own_features(run, inputs, days[-1])
-    text = fit.embed(run, inputs, Period(days[-1] + pd.Timedelta(days=1), days[-1], days[-1]))
+    text = fit.embed(run, inputs, days[-1], days[-1])
     history = fit.history(run, inputs, text, days[-1])
     outliers = fit.outliers(run, history)
     table = fit.features(run, inputs, history, outliers, fit.cluster(run, history, outliers))["features"].arrow()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from flows.engine.housekeeping import VECTORS
-from flows.engine.results import Fit, Forecasts, Inputs, Period, Text
+from flows.engine.results import Fit, Forecasts, Inputs, Period, Recent, Text
 from flows.engine.run import Run, step
 from flows.steps.live import bars_for_fit
 from flows.steps.own import with_own
@@ -17,22 +17,31 @@ from tasks.embed.deadline import Deadline
 from tasks.embed.settings import AT_CLOSE
 from tasks.embed.spec import EncoderSpec, describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
-from tasks.features.task import build_features, build_recent_features
+from tasks.features.task import build_features, build_recent_features, period_table
+from tasks.forecast.task import Trained
 from tasks.forecast.task import forecast as make_forecasts
+from tasks.history.cutoff import period_start
 from tasks.history.task import cut_history
+from tasks.history.warm_start import full_fit_cutoff
 from tasks.outliers.task import find_outliers
 from tasks.panel.task import build_panel
 from tasks.sources.calendar import exchange_timezone
-from tasks.train.task import ModelSpec, train_model
+from tasks.train.task import ModelSpec, train_model, update_model
+
+
+def cutoff_of_fit(run: Run, inputs: Inputs, period: Period) -> pd.Timestamp:
+    """That of the full fit which the period's models start from."""
+    if period.is_only_fit or not run.config.warm_start:
+        return period.cutoff(inputs)
+    return full_fit_cutoff(inputs.panel, inputs.members, inputs.news, inputs.days, period.start)
 
 
 @step
-def embed(run: Run, inputs: Inputs, period: Period) -> Text | None:
+def embed(run: Run, inputs: Inputs, cutoff: pd.Timestamp, last: pd.Timestamp) -> Text | None:
     if not inputs.news:
         run.own_notes.append(note("no text"))
         return None
-    vectors, cutoff = run.runner.cache.root / VECTORS, period.cutoff(inputs)
-    deadline = _deadline(run, inputs, period.last)
+    vectors, deadline = run.runner.cache.root / VECTORS, _deadline(run, inputs, last)
     try:
         encoder = describe_encoder(run.config.text, cutoff)
         _embed_in_shards(run, inputs.news, encoder, vectors)
@@ -69,7 +78,7 @@ def features(run: Run, inputs: Inputs, history: Refs, outliers: Refs, clusters: 
 
 
 @step
-def train(run: Run, features: Refs) -> list[tuple[ModelSpec, Refs]]:
+def train(run: Run, features: Refs) -> Trained:
     config = run.config
     names = dict.fromkeys([*config.train.models, *config.train.baselines])
     specs = [ModelSpec.of(name, config.train, run.pipeline.plugins.get(("model", name))) for name in names]
@@ -80,9 +89,12 @@ def train(run: Run, features: Refs) -> list[tuple[ModelSpec, Refs]]:
     return [(spec, wait()) for spec, wait in zip(specs, training, strict=True)]
 
 
-@step
-def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Period) -> Forecasts:
+def recent_features(run: Run, inputs: Inputs, text: Text | None, fit: Fit, periods: list[Period]) -> Recent:
+    """For every refit period since the cutoff, computed once."""
+    run.runner.enter("forecast")
     config, tables = run.config, fit.outliers | fit.clusters | fit.features
+    earlier = inputs.days[(inputs.days > fit.cutoff) & (inputs.days < periods[-1].start)].to_series()
+    ends = [*earlier.groupby(lambda day: period_start(day, config.refit)).max(), periods[-1].last]
     recent = run.runner.run(
         build_recent_features,
         inputs.panel,
@@ -90,22 +102,38 @@ def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, period: Peri
         inputs.sessions,
         text.daily if text and fit.uses_text() else None,
         {name: tables[name] for name in ("screen", "clusters", "groups", "projection")},
-        period.last,
+        ends,
         config.train.window,
         config.universe.top,
     )
     recent = with_own(run, inputs, recent)
+    features, quotes = ({end: recent[period_table(name, end)] for end in ends} for name in ("features", "quotes"))
+    return Recent(features, quotes, recent["skipped"])
+
+
+def update(run: Run, fit: Fit, recent: Recent, cutoff: pd.Timestamp) -> Trained:
+    """The fit's models, once its members have learned from the sessions up to a later cutoff."""
+    if cutoff == fit.cutoff:
+        return fit.models
+    features, config = recent.through(cutoff), run.config
+    updating = {
+        spec: run.runner.labelled(spec.name).submit(
+            update_model, refs, features, fit.cutoff, spec, config.horizons, config.seed
+        )
+        for spec, refs in fit.models
+        if spec.is_member
+    }
+    return [(spec, refs | updating[spec]() if spec in updating else refs) for spec, refs in fit.models]
+
+
+@step
+def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, recent: Recent, period: Period) -> Forecasts:
+    cutoff, features, quotes = period.cutoff(inputs), recent.through(period.last), recent.quotes[period.last]
+    models = update(run, fit, recent, cutoff)
     made = run.runner.run(
-        make_forecasts,
-        recent["features"],
-        recent["quotes"],
-        fit.models,
-        inputs.sessions,
-        config.horizons,
-        fit.cutoff,
-        period.first,
+        make_forecasts, features, quotes, models, inputs.sessions, run.config.horizons, cutoff, period.first
     )
-    return Forecasts(made["forecasts"], recent["skipped"], text, fit, recent["features"])
+    return Forecasts(made["forecasts"], recent.skipped, text, fit, cutoff, period.last, models, features)
 
 
 def _deadline(run: Run, inputs: Inputs, day: pd.Timestamp) -> Deadline:

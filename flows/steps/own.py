@@ -37,9 +37,9 @@ def own_features(run: Run, inputs: Inputs, last: pd.Timestamp) -> Inputs:
     return replace(inputs, own=own)
 
 
-def with_own(run: Run, inputs: Inputs, features: Refs) -> Refs:
-    """A features stage's outputs, with the user's features in its table."""
+def with_own(run: Run, inputs: Inputs, outputs: Refs) -> Refs:
+    """A features stage's outputs, with the user's features in its tables."""
     if not (own := [inputs.own[name]["feature"] for name in run.config.features.own]):
-        return features
-    rows = run.runner.run(select_own_rows, features["features"], own)["rows"]
-    return features | run.runner.run(add_own_features, features["features"], rows)
+        return outputs
+    features = {name: table for name, table in outputs.items() if name.startswith("features")}
+    return outputs | run.runner.run(add_own_features, features, run.runner.run(select_own_rows, features, own))

@@ -52,7 +52,7 @@ FEATURES = pa.schema(
         ("ticker", pa.string()),
         ("is_usable", pa.bool_()),  # can be trained on, or forecast from
         ("log_return", pa.float32()),
-        ("settled_return", pa.float32()),  # null outside a fit
+        ("settled_return", pa.float32()),  # null where it was not yet known
         ("held_return", pa.float32()),  # the same for an account, where a doubtful loss counts
         ("log_open", pa.float32()),  # ln(open / close)
         ("is_locked", pa.bool_()),  # at a price limit all day

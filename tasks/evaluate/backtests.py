@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import xxhash
 
 from storage.backtests import DAYS, StoredBacktest
-from storage.members import listing_on
 from storage.schemas.account import SIGNALS
 from storage.schemas.common import NOTES
 from storage.schemas.evaluation import BACKTEST_DATA, BINS, DAY_BOOKS, DAY_SCORES, MOVES, OTHER_TRIES, REALISED, RECENT
@@ -21,8 +20,9 @@ from storage.tables import Ref, conform
 from tasks.arrays.grid import distinct_days
 from tasks.evaluate.outcomes import Outcomes, as_known_on
 from tasks.evaluate.ranking import trade
-from tasks.evaluate.reconcile import MIN_AGREEMENT, RECENT_SESSIONS, overlap, price_agreement
+from tasks.evaluate.reconcile import MIN_AGREEMENT, overlap, price_agreement
 from tasks.evaluate.scoring import at_horizon
+from tasks.history.membership import trading_members
 
 # Prices and stories are compared on this many days of a span, evenly spread.
 SAMPLED_DAYS = 40
@@ -58,10 +58,7 @@ class Data:
         return pa.Table.from_pylist([row], BACKTEST_DATA)
 
     def tickers_on(self, day: pd.Timestamp) -> list[str]:
-        """The members that were trading."""
-        recent = self.sessions[self.sessions <= day][-RECENT_SESSIONS:]
-        traded = self.panel.read(["ticker"], [("date", ">=", recent[0]), ("date", "<=", day)])["ticker"]
-        return sorted(set(listing_on(self.members.read(), day)["ticker"]) & set(traded))
+        return sorted(trading_members(self.panel, self.members, self.sessions, day))
 
     def stories(self, first: pd.Timestamp, last: pd.Timestamp) -> list[int]:
         """Digests of the stories of some days of the span. Its last is left out, since more may follow that day."""

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from storage.cache import Outputs
 from storage.notes import Note, note_rows, warning
-from storage.tables import Ref
+from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.labels import forward_returns
 from tasks.arrays.trailing import day_mean, day_ranks
@@ -60,34 +60,36 @@ def build_own_feature(name: str, plugin: Plugin | None, sources: Sources, last: 
 
 
 @stage("own rows")
-def select_own_rows(features: Ref, own: list[Ref]) -> Outputs:
-    """The user's features on the rows of a features table. Later bars leave these, and so the fit, as they were."""
-    wanted, columns = features.arrow(KEY), dict[str, Array]()
+def select_own_rows(features: Refs, own: list[Ref]) -> Outputs:
+    """The user's features on the rows of each features table. Later bars leave these, and so the fit, as they were."""
     grid = Grid.of(own[0].arrow(KEY))
     positions = grid.spread(np.arange(len(grid.table)), -1, np.int64)
-    days, tickers = (
-        grid.dates.get_indexer(wanted["date"].to_pandas()),
-        grid.tickers.get_indexer(wanted["ticker"].to_pandas()),
-    )
-    # A fit may be made on bars that a provider has since withdrawn.
-    rows = np.where((days >= 0) & (tickers >= 0), positions[days, tickers], -1)
-    for table in (ref.arrow().drop_columns(KEY) for ref in own):
-        columns |= {name: np.append(table[name].to_numpy(), np.float16(0))[rows] for name in table.column_names}
-    return {"rows": pa.table(columns)}
+    tables = (ref.arrow().drop_columns(KEY) for ref in own)
+    # A last value of zero, since a fit may be made on bars that a provider has since withdrawn.
+    columns = {
+        name: np.append(table[name].to_numpy(), np.float16(0)) for table in tables for name in table.column_names
+    }
+
+    def select(wanted: pd.DataFrame) -> pa.Table:
+        days, tickers = grid.dates.get_indexer(wanted["date"]), grid.tickers.get_indexer(wanted["ticker"])
+        rows = np.where((days >= 0) & (tickers >= 0), positions[days, tickers], -1)
+        return pa.table({name: values[rows] for name, values in columns.items()})
+
+    return {name: select(table.read(KEY)) for name, table in features.items()}
 
 
 @stage("add own features")
-def add_own_features(features: Ref, rows: Ref) -> Outputs:
-    """A features table with the user's own beside the built-in ones."""
+def add_own_features(features: Refs, rows: Refs) -> Outputs:
+    """Features tables with the user's own beside the built-in ones."""
 
-    def tables() -> Iterator[pa.Table]:
-        own, start = rows.arrow(), 0
-        with pq.ParquetFile(features.path) as file:
+    def tables(name: str) -> Iterator[pa.Table]:
+        own, start = rows[name].arrow(), 0
+        with pq.ParquetFile(features[name].path) as file:
             for built_in in map(file.read_row_group, range(file.num_row_groups)):
                 part, start = own.slice(start, len(built_in)), start + len(built_in)
                 yield pa.table([*built_in.columns, *part.columns], [*built_in.column_names, *part.column_names])
 
-    return {"features": tables()}
+    return {name: tables(name) for name in features}
 
 
 def _compute(plugin: Plugin, columns: Columns, sessions: int) -> Array:

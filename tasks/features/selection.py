@@ -13,6 +13,8 @@ from tasks.features.market import CLIP
 
 # A useless group adds estimation error, so its gain is negative on average, and it seldom passes any of the three.
 MIN_T_STATISTIC = 2.0
+# Clusters help the networks on every large market tried, by more than a linear model can show in a few years.
+MIN_CLUSTER_T_STATISTIC = 1.0
 # The group's sessions are cut into blocks, and each after the first few is forecast from those before it.
 BLOCKS, UNSCORED_BLOCKS = 9, 3
 MAX_ROWS = 600_000

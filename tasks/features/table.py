@@ -19,6 +19,7 @@ from tasks.history.cutoff import warm_up_start
 
 # Features are of about unit size, so this cuts only a freak value.
 LIMIT = 8.0
+SMALLEST = np.finfo(np.float16).smallest_subnormal
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ def _columns(group: str, features: Features, is_kept: Array) -> dict[str, Array]
     for name, _, values, scale, shift in features:
         column = np.broadcast_to(values, is_kept.shape).take(cells) * scale + shift
         column = column.astype(np.float32).clip(-LIMIT, LIMIT)
-        column[np.isnan(column)] = 0
+        # Without the sign that rounding gives a zero, which would change a period's digest when a ticker is listed.
+        column[~(np.abs(column) > SMALLEST)] = 0
         columns[f"{kind_of(group)}.{group}.{name}"] = column.astype(np.float16)
     return columns
 

@@ -1,14 +1,18 @@
 """The features stages: those that models are fitted on, and those that they forecast from."""
 
+from collections import ChainMap
+from dataclasses import replace
+from itertools import starmap
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.cache import Outputs
+from storage.cache import Content, Outputs
 from storage.errors import DataError
 from storage.notes import Note, note, note_rows
-from storage.schemas.fit import FEATURE_GROUPS, HINDSIGHT, HISTORY_BARS, QUOTES
+from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.tables import Ref, Refs, conform
 from tasks.arrays.grid import Array, Grid
@@ -16,20 +20,20 @@ from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 from tasks.cluster.description import latest_clusters
 from tasks.embed.coverage import coverage_note
 from tasks.features.market import Market
-from tasks.features.selection import MIN_T_STATISTIC, gain_t_statistics
+from tasks.features.selection import MIN_CLUSTER_T_STATISTIC, MIN_T_STATISTIC, gain_t_statistics
 from tasks.features.settings import FeatureSettings
 from tasks.features.table import FitInputs, columns_of, feature_table
 from tasks.features.text import fit_projection, unready_groups
-from tasks.history.cutoff import warm_up_start
+from tasks.history.cutoff import warm_up_start, without_hindsight
 from tasks.history.membership import read_members
 from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
 from tasks.stage import stage
+from tasks.train.settings import MAX_SIMPLE_CONTEXT
 
 MIN_TRAINING_BARS = 20
 CROSS_SECTIONAL = ("ranks", "size", "peers")
-OPTIONAL = ("cluster", "text", "market_text")
-# What baselines and the longest window read before the first session that is forecast.
-MIN_CONTEXT_SESSIONS = 60
+# The groups that must earn their place, each with the t-statistic that does it.
+OPTIONAL = {"cluster": MIN_CLUSTER_T_STATISTIC, "text": MIN_T_STATISTIC, "market_text": MIN_T_STATISTIC}
 
 
 @stage("features", libraries=("scikit-learn", "scipy"))
@@ -53,7 +57,7 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
     table = feature_table(market, fit, groups, dates[0], is_usable)
 
     gains = _gains(table, groups) if settings.select else {}
-    unused = [group for group, gain in gains.items() if not gain >= MIN_T_STATISTIC]
+    unused = [group for group, gain in gains.items() if not gain >= OPTIONAL[group]]
     if settings.inputs and len(unused) == len(groups):
         raise DataError("None of features.inputs is usable on this data: add a group such as return.")
     notes += [note("group switched off", group=group, t=gains[group]) for group in unused]
@@ -88,29 +92,59 @@ def _gains(table: pa.Table, groups: list[str]) -> dict[str, float]:
 
 @stage("recent features")
 def build_recent_features(
-    panel: Ref, members: Ref, sessions: Ref, text: Ref | None, fit: Refs, last: pd.Timestamp, window: int, top: int
+    panel: Ref,
+    members: Ref,
+    sessions: Ref,
+    text: Ref | None,
+    fit: Refs,
+    ends: list[pd.Timestamp],
+    window: int,
+    top: int,
 ) -> Outputs:
-    """Features from the cutoff to `last`, and why any member has no forecast on that session."""
+    """The features since the fit's cutoff, and why any member has no forecast on the last session.
+
+    `ends` are the last sessions of the refit periods. Each gets tables of its own, which later prices leave as they
+    are: its sessions with the labels known by then, and the earlier sessions of the tickers that joined in it.
+    """
     screen, clusters, calendar = fit["screen"].read(), fit["clusters"].read(), _dates(sessions)
-    cutoff = screen["cutoff"].iloc[0]
-    days = _dates(panel)
-    first = days[max(days.searchsorted(cutoff) - max(window, MIN_CONTEXT_SESSIONS), 0)]
-    start = warm_up_start(first)
-    rows, wanted = read_members(panel, members, top, HISTORY_BARS, start, cutoff, last)
-    for name in HINDSIGHT:
-        rows = rows.set_column(rows.column_names.index(name), name, pa.nulls(len(rows), pa.float32()))
+    cutoff, days, last = screen["cutoff"].iloc[0], _dates(panel), ends[-1]
+    position = days.searchsorted(cutoff, side="right")
+    first, start = days[max(position - 1 - max(window, MAX_SIMPLE_CONTEXT), 0)], warm_up_start(days[position])
+    rows, wanted = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], start, cutoff, last)
     grid = Grid.of(rows, sorted({*pc.unique(rows["date"]).to_pandas(), last}))
-    market = Market(grid, calendar)
+    periods = pd.DatetimeIndex(ends).searchsorted(grid.dates)
+    is_outlier = has_crossed(zscores(grid, screen), grid, screen)
+    known_by = pa.array(ends, rows["date"].type).take(periods[grid.row_dates])
+    has_label = pc.and_not(pc.less_equal(rows["known_on"], known_by), grid.gather(is_outlier))
+    market = Market(replace(grid, table=without_hindsight(rows, has_label)), calendar)
     bars = _bars_before(panel, grid) + grid.has_row().cumsum(axis=0)
     is_usable = market.has_member_return & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
 
     groups = fit["groups"].read().query("is_used")["group"].tolist()
-    inputs = FitInputs(screen, clusters, text, fit["projection"].read())
-    return {
-        "features": feature_table(market, inputs, groups, first, is_usable),
-        "quotes": _quotes(grid, is_usable, screen, clusters),
-        "skipped": conform(_skipped(grid, wanted.difference(grid.tickers[is_usable[-1]]), bars[-1]), SKIPPED),
-    }
+    table = feature_table(market, FitInputs(screen, clusters, text, fit["projection"].read()), groups, first, is_usable)
+    has_joined = np.logical_or.accumulate(market.is_member)
+    joined_in = np.where(has_joined[-1], periods[has_joined.argmax(axis=0)], len(ends))
+    row_periods = np.maximum(periods[:, None], joined_in)[grid.has_row() & (grid.dates >= first)[:, None]]
+    closes, labels = grid.values("close"), latest_clusters(clusters)["cluster"].reindex(grid.tickers).to_numpy(float)
+
+    def tables_of(period: int, end: pd.Timestamp) -> dict[str, Content]:
+        days, tickers = np.nonzero(is_usable & (periods == period)[:, None])
+        quotes = {"date": grid.dates[days], "ticker": grid.tickers[tickers], "cluster": labels[tickers]}
+        quotes |= {"close": closes[days, tickers], "is_outlier": is_outlier[days, tickers]}
+        # Filtered only as it is written, so that all periods' copies are never held at once.
+        features = (table.filter(row_periods == number) for number in [period])
+        return {
+            period_table("features", end): features,
+            period_table("quotes", end): conform(pd.DataFrame(quotes), QUOTES),
+        }
+
+    skipped = _skipped(grid, wanted.difference(grid.tickers[is_usable[-1]]), bars[-1])
+    return {"skipped": conform(skipped, SKIPPED), **ChainMap(*starmap(tables_of, enumerate(ends)))}
+
+
+def period_table(name: str, end: pd.Timestamp) -> str:
+    """The name of one of the recent features' outputs."""
+    return f"{name}_{end:%Y-%m-%d}"
 
 
 def _dates(table: Ref) -> pd.DatetimeIndex:
@@ -121,18 +155,6 @@ def _bars_before(panel: Ref, grid: Grid) -> Array:
     counts = panel.read(["ticker"], [("date", "<", grid.dates[0])])["ticker"].value_counts()
     bars: Array = counts.reindex(grid.tickers, fill_value=0).to_numpy()
     return bars
-
-
-def _quotes(grid: Grid, is_usable: Array, screen: pd.DataFrame, clusters: pd.DataFrame) -> pa.Table:
-    days, tickers = np.nonzero(is_usable)
-    quotes = {
-        "date": grid.dates[days],
-        "ticker": grid.tickers[tickers],
-        "close": grid.values("close")[is_usable],
-        "cluster": latest_clusters(clusters)["cluster"].reindex(grid.tickers).to_numpy(float)[tickers],
-        "is_outlier": has_crossed(zscores(grid, screen), grid, screen)[is_usable],
-    }
-    return conform(pd.DataFrame(quotes), QUOTES)
 
 
 def _skipped(grid: Grid, tickers: pd.Index, bars: Array) -> pd.DataFrame:

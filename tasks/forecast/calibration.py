@@ -50,8 +50,10 @@ def with_market_state(validation: Predictions, live: Predictions, horizon: int) 
     factors = np.exp((SIZE_RESPONSE * surprise - FALL_RESPONSE * recent(scaled, FALL_HALF_LIFE)) / np.sqrt(horizon))
 
     def widened(rows: Predictions, first: int) -> Predictions:
-        median, outputs = rows.quantiles[:, [MEDIAN]], rows.outputs.copy()
-        outputs[:, : len(LEVELS)] = median + (rows.quantiles - median) * factors[first + rows.sessions, None]
+        median, outputs = rows.quantiles[:, [MEDIAN]], rows.outputs.copy(order="F")
+        outputs[:, : len(LEVELS)] = (
+            median + (rows.quantiles - median) * factors.astype(np.float32)[first + rows.sessions, None]
+        )
         return replace(rows, outputs=outputs)
 
     return widened(validation, 0), widened(live, errors.first_live)
@@ -67,7 +69,9 @@ def calibrate(validation: Predictions, live: Predictions, horizon: int) -> tuple
         factors = errors.covering_factors(*pair)[live.sessions, None]
         quantiles[:, pair] = median + (quantiles[:, pair] - median) * factors
     volatility = normal_deviation(live.quantiles) * np.sqrt(errors.variance_ratios())[live.sessions]
-    return np.sort(quantiles, axis=1), volatility
+    is_crossed = (quantiles[:, 1:] < quantiles[:, :-1]).any(axis=1)
+    quantiles[is_crossed] = np.sort(quantiles[is_crossed], axis=1)
+    return quantiles, volatility
 
 
 def normal_deviation(quantiles: Array) -> Array:
@@ -104,7 +108,7 @@ def calibrated_chance_of_rise(validation: Predictions, live: Predictions, horizo
 def _spread_terms(rows: Predictions, chance: Array) -> Array:
     """Two columns, each of mean zero in a day: how far a chance is above the day's mean, and how far below."""
     spread = _room(chance) * (chance - rows.day_mean(chance))
-    return np.column_stack([side - rows.day_mean(side) for side in (spread.clip(min=0), spread.clip(max=0))])
+    return np.array([side - rows.day_mean(side) for side in (spread.clip(min=0), spread.clip(max=0))]).T
 
 
 def _room(chance: Array) -> Array:
@@ -132,7 +136,7 @@ class _Errors:
         realized = np.concatenate([validation.realized, live.realized])
         self.is_known = ~np.isnan(realized) & (known_on < self.length)
         self.known_on, self.realized = known_on[self.is_known], realized[self.is_known]
-        quantiles = self.known(validation.quantiles, live.quantiles).astype(float)
+        quantiles = self.known(validation.quantiles, live.quantiles)
         self.errors = self.realized - quantiles[:, MEDIAN]
         self.offsets = quantiles - quantiles[:, [MEDIAN]]
         counts = np.bincount(self.known_on, minlength=self.length)
@@ -140,7 +144,7 @@ class _Errors:
 
     def known(self, validation: Array, live: Array) -> Array:
         """The values of the rows that have an error."""
-        values: Array = np.concatenate([validation, live])[self.is_known]
+        values: Array = np.concatenate([validation.T, live.T], axis=-1).compress(self.is_known, axis=-1).T
         return values
 
     def totals(self, values: Array) -> Array:

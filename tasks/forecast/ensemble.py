@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from storage.schemas.fit import EXCESS, MEAN, SCORE
 from tasks.arrays.grid import Array
+from tasks.arrays.quantiles import LEVELS, MEDIAN, pinball
 from tasks.forecast.calibration import normal_deviation
 from tasks.forecast.predictions import Predictions
 
 # Validation is short, so the networks always keep the rest.
 MAX_JOINED_SHARE = 0.5
+RANGE_SHARES = MAX_JOINED_SHARE / 2, MAX_JOINED_SHARE
 RESAMPLES = 200
 # In deviations.
 MAX_OUTCOME = 4
@@ -20,11 +23,13 @@ MAX_OUTCOME = 4
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The core's plain mean, with the others' mean, excess and score blended in. The ranges are the core's alone."""
+    """The core's plain mean, with the others' mean, excess, score and ranges blended in."""
 
     is_core: list[bool]
     # For each output that is blended: the members that join, and the weights of the core and of each of them.
     blends: dict[int, tuple[list[int], Array]]
+    # The member that does most for the ranges, and its share in them.
+    ranges: tuple[int, float] = (0, 0)
 
     @classmethod
     def fit(cls, validation: list[Predictions], is_network: list[bool]) -> "Ensemble":
@@ -44,16 +49,35 @@ class Ensemble:
             if joining:
                 forecasts = _side_by_side(column, [core, *(validation[at] for at in joining)])
                 blends[column] = joining, _weights(core, forecasts / unit[:, None], outcomes / unit)
-        return cls(is_core, blends)
+        others = [at for at in range(len(validation)) if not is_core[at]]
+        choices = [(0, 0.0), *((at, share) for at in others for share in RANGE_SHARES)]
+        return cls(
+            is_core, blends, min(choices, key=lambda choice: _range_loss(core, validation[choice[0]], choice[1]))
+        )
 
     def combine(self, members: list[Predictions]) -> Predictions:
         core = [member for member, is_core in zip(members, self.is_core, strict=True) if is_core]
-        ensemble = replace(core[0], outputs=np.sum([member.outputs for member in core], axis=0) / len(core))
+        ensemble = replace(core[0], outputs=reduce(np.add, (member.outputs for member in core)) / len(core))
         ensemble.outputs[:, SCORE] = sum(member.standardised(member.score) for member in core) / len(core)
         for column, (joining, weights) in self.blends.items():
             forecasts = _side_by_side(column, [ensemble, *(members[at] for at in joining)])
             ensemble.outputs[:, column] = (forecasts * weights).sum(axis=1)
+        ensemble.outputs[:, :MEAN] = _blended_ranges(ensemble, members[self.ranges[0]], self.ranges[1])
         return ensemble
+
+
+def _blended_ranges(core: Predictions, other: Predictions, share: float) -> Array:
+    """Quantiles around the core's median."""
+    if not share:
+        return core.quantiles
+    moved = other.quantiles + (core.quantiles[:, [MEDIAN]] - other.quantiles[:, [MEDIAN]])
+    blended: Array = core.quantiles + np.float32(share) * (moved - core.quantiles)
+    return blended
+
+
+def _range_loss(core: Predictions, other: Predictions, share: float) -> float:
+    errors = (core.realized[:, None] - _blended_ranges(core, other, share)) / core.unit[:, None]
+    return float(np.nansum(pinball(errors, LEVELS.astype(np.float32)), dtype=float))
 
 
 def _side_by_side(column: int, members: list[Predictions]) -> Array:

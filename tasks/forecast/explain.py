@@ -18,10 +18,10 @@ from tasks.arrays.significance import t_statistic
 from tasks.arrays.trailing import day_ranks
 from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.predictions import Predictions
-from tasks.forecast.task import Trained, on_validation
+from tasks.forecast.task import Trained, context_of, on_validation
 from tasks.progress import progress
 from tasks.stage import stage
-from tasks.train.dataset import Dataset, read_dataset
+from tasks.train.dataset import Dataset, Rows, read_dataset
 from tasks.train.task import HELD_OUT_WEIGHTS, WEIGHTS, make_model
 
 REASONS_A_TICKER = 3
@@ -32,11 +32,11 @@ RETURN_FEATURE = "return.scaled"
 
 
 @stage("reasons", libraries=("torch", "scipy"))
-def find_reasons(features: Ref, models: Trained, horizons: list[int], context: int) -> Outputs:
-    """For each ticker on the last session, the groups of features that moved its score most."""
-    days = distinct_days(features.arrow(["date"])["date"])
-    data = read_dataset(features, horizons, pc.field("date") >= days[-context:][0])
-    if not len(cells := data.cells(start=len(data.dates) - 1)):
+def find_reasons(features: list[Ref], models: Trained, horizons: list[int], day: pd.Timestamp) -> Outputs:
+    """For each ticker on `day`, the features' last session, the groups of features that moved its score most."""
+    models, eve = [(spec, fit) for spec, fit in models if spec.is_member], day - pd.Timedelta(days=1)
+    data = read_dataset(Rows.after(features, eve, context_of(models)), horizons)
+    if not len(cells := data.cells_after(eve)):
         return {"reasons": REASONS.empty_table()}
     ensemble, groups = (
         _Ensemble(models, data, cells, is_held_out=False),
@@ -51,19 +51,20 @@ def find_reasons(features: Ref, models: Trained, horizons: list[int], context: i
     frame = pd.DataFrame(pushes, data.tickers[cells // len(data.dates)]).rename_axis(index="ticker", columns="group")
     rows = frame.stack().reset_index(name="push").query("push != 0")
     largest = rows.sort_values("push", key=abs, ascending=False, kind="stable").groupby("ticker").head(REASONS_A_TICKER)
-    return {"reasons": conform(largest.sort_values("ticker", kind="stable").assign(as_of=days[-1]), REASONS)}
+    return {"reasons": conform(largest.sort_values("ticker", kind="stable").assign(as_of=day), REASONS)}
 
 
 @stage("importance", libraries=("torch", "scipy"))
-def rank_features(features: Ref, models: Trained, horizons: list[int], context: int) -> Outputs:
+def rank_features(features: Ref, models: Trained, horizons: list[int]) -> Outputs:
     """What the ensemble loses on validation without each feature, by the weights that had not seen that span."""
+    models = [(spec, fit) for spec, fit in models if spec.is_member]
     keys = features.arrow(["date", "ticker", "is_usable"])
     days = distinct_days(keys["date"])
     start = Split.of(len(days), max(horizons)).validation_start
     tickers = pc.unique(keys.filter(pc.field("is_usable") & (pc.field("date") >= days[start]))["ticker"]).sort()
     sample = tickers.take(np.random.default_rng(0).permutation(len(tickers))[:IMPORTANCE_TICKERS])
-    is_read = (pc.field("date") >= days[max(start - context, 0)]) & pc.field("ticker").isin(sample)
-    data = read_dataset(features, horizons, is_read)
+    read = Rows((features,), days[max(start - context_of(models), 0)], tuple(sample.to_pylist()))
+    data = read_dataset(read, horizons)
     cells = data.cells(start=data.dates.searchsorted(days[start]))
     ensemble = _Ensemble(models, data, cells[~np.isnan(data.labels[cells, 0])], is_held_out=True)
 
@@ -83,9 +84,8 @@ def rank_features(features: Ref, models: Trained, horizons: list[int], context: 
 class _Ensemble:
     """The members and their weights, on some cells, at the shortest horizon."""
 
-    def __init__(self, models: Trained, data: Dataset, cells: Array, is_held_out: bool) -> None:
+    def __init__(self, members: Trained, data: Dataset, cells: Array, is_held_out: bool) -> None:
         self.data, self.cells = data, cells
-        members = [(spec, fit) for spec, fit in models if spec.is_member]
         validation = [on_validation(fit, data.horizons[0]).completed() for _, fit in members]
         self.ensemble = Ensemble.fit(validation, [spec.is_network for spec, _ in members])
         self.members = []

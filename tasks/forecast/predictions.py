@@ -24,10 +24,16 @@ class Predictions:
     is_tradable: Array
     unit: Array  # the trailing volatility over the horizon
 
+    def __post_init__(self) -> None:
+        # Nearly all work is on whole columns, which is several times faster if each is in one piece.
+        object.__setattr__(self, "outputs", np.asfortranarray(self.outputs))
+
     def completed(self) -> "Predictions":
         """With what the model left out: the mean stands for the excess and the score, and the ranges are normal."""
-        mean = np.nan_to_num(self.mean)[:, None]
-        defaults = np.hstack([mean + self.unit[:, None] * NORMAL_QUANTILES, mean, mean, mean], dtype=np.float32)
+        if not np.isnan(self.outputs).any():
+            return self
+        mean = np.nan_to_num(self.mean)
+        defaults = np.vstack([mean + self.unit * NORMAL_QUANTILES[:, None], mean, mean, mean], dtype=np.float32).T
         return replace(self, outputs=np.where(np.isnan(self.outputs), defaults, self.outputs))
 
     @property

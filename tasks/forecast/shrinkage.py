@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tasks.arrays.grid import Array
-from tasks.arrays.quantiles import LEVELS, MEDIAN, pinball
+from tasks.arrays.quantiles import LEVELS, MEDIAN
 from tasks.arrays.significance import t_statistic
 from tasks.forecast.calibration import normal_deviation
 from tasks.forecast.predictions import Predictions
@@ -35,12 +35,18 @@ def with_shrunk_medians(validation: Predictions, live: Predictions) -> tuple[Pre
     """Keep the share of each ticker's distance from the day's mean median that gave validation the least loss."""
 
     def shifted(rows: Predictions, share: float) -> Predictions:
-        median, outputs = rows.quantiles[:, MEDIAN], rows.outputs.copy()
+        median, outputs = rows.quantiles[:, MEDIAN], rows.outputs.copy(order="F")
         outputs[:, : len(LEVELS)] -= ((1 - share) * (median - rows.day_mean(median)))[:, None]
         return replace(rows, outputs=outputs)
 
+    median, is_known = validation.quantiles[:, MEDIAN], ~np.isnan(validation.realized)
+    errors = (validation.realized - validation.quantiles.T).compress(is_known, axis=1)
+    distances = (median - validation.day_mean(median))[is_known].astype(np.float32)
+
     def loss(share: float) -> float:
-        return float(np.nansum(pinball(validation.realized[:, None] - shifted(validation, share).quantiles)))
+        """The pinball loss, summed in a form that takes fewer passes."""
+        moved = errors + np.float32(1 - share) * distances
+        return float(LEVELS @ moved.sum(axis=1, dtype=float) - np.minimum(moved, 0).sum(dtype=float))
 
     best = min(MEDIAN_SHARES, key=loss)
     return shifted(validation, best), shifted(live, best)

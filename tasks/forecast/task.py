@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from tasks.forecast.predictions import Predictions
 from tasks.forecast.shrinkage import shrunk_excess, shrunk_mean, with_shrunk_medians
 from tasks.sources.calendar import sessions_after
 from tasks.stage import stage
-from tasks.train.dataset import Dataset, load_dataset
+from tasks.train.dataset import Dataset, Rows, read_dataset
+from tasks.train.settings import ArmaSettings
 from tasks.train.task import WEIGHTS, ModelSpec, make_model
 
 Columns = dict[str, Array]
@@ -31,7 +32,7 @@ Trained = list[tuple[ModelSpec, Refs]]
 
 @stage("forecast", libraries=("torch", "scipy"))
 def forecast(
-    features: Ref,
+    features: list[Ref],
     quotes: Ref,
     models: Trained,
     sessions: Ref,
@@ -42,7 +43,11 @@ def forecast(
     """Calibrated forecasts of the ensemble, its members and the baselines, from `first` to the features' end."""
     if not quotes.rows:
         return {"forecasts": FORECASTS.empty_table()}
-    forecaster = Forecaster(load_dataset(features, horizons), quotes.arrow())
+    data = read_dataset(Rows.after(features, cutoff, context_of(models)), horizons)
+    # The labels are for later updates.
+    unknown = np.full_like(data.log_returns, np.nan)
+    data = replace(data, settled_returns=unknown, held_returns=unknown)
+    forecaster = Forecaster(data, data.cells_after(cutoff), quotes.arrow())
     days = pd.DatetimeIndex(forecaster.quotes["date"].to_numpy())
     targets = {horizon: sessions_after(sessions, days[days >= first], horizon).to_numpy() for horizon in horizons}
     tables = (
@@ -52,17 +57,23 @@ def forecast(
     return {"forecasts": tables}
 
 
+def context_of(models: Trained) -> int:
+    """How many sessions they read before the first that they forecast from."""
+    return max(spec.context for spec, _ in models)
+
+
 @dataclass(frozen=True)
 class Forecaster:
     """Runs a fit's models over the sessions after its cutoff."""
 
     data: Dataset
-    # The usable rows, by date and then ticker, with what the table says of each: QUOTES.
+    # The usable cells, by date and then ticker, and what the table says of each: QUOTES.
+    cells: Array
     quotes: pa.Table
 
     def columns(self, models: Trained) -> Iterator[tuple[str, int, Columns]]:
         """Each model's numbers for each horizon: the members, their ensemble, then the baselines."""
-        cells = self.data.cells()
+        cells = self.cells
         sessions = cells % len(self.data.dates)
         sessions -= sessions[0]
         # Returns as they were known on their own day, so that a backtest calibrates as each night did.
@@ -123,7 +134,7 @@ def member_columns(pairs: dict[ModelSpec, Pair], horizon: int) -> Iterator[tuple
     completed = {spec: (seen.completed(), live.completed()) for spec, (seen, live) in pairs.items()}
     for spec, (_, live) in pairs.items():
         # A baseline that has joined is still what the ensemble is measured against.
-        is_baseline = spec.name in BASELINES and np.isnan(live.quantiles).all()
+        is_baseline = spec.name in BASELINES and not isinstance(spec.settings, ArmaSettings)
         yield spec.name, baseline_columns(live) if is_baseline else calibrated_columns(*completed[spec], horizon)
     seen, later = ([pair[part] for pair in completed.values()] for part in range(2))
     ensemble = Ensemble.fit(seen, [spec.is_network for spec in pairs])

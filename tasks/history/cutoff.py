@@ -1,8 +1,11 @@
 """Where a fit's data ends and a feature's begins. Both are functions of the date alone."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.errors import DataError
+from storage.schemas.fit import HINDSIGHT
 
 PERIODS = {"daily": "D", "weekly": "W", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
 # Long enough for the features that look a year back, and for the averages that those are made from.
@@ -25,3 +28,11 @@ def last_session_before(sessions: pd.DatetimeIndex, day: pd.Timestamp) -> pd.Tim
             "give a longer history or a later date."
         )
     return sessions[sessions < day][-1]
+
+
+def without_hindsight(rows: pa.Table, is_known: pa.ChunkedArray) -> pa.Table:
+    """The panel's rows, with what later bars decide only where `is_known`."""
+    columns = [
+        pc.if_else(is_known, rows[name], None) if name in HINDSIGHT else rows[name] for name in rows.column_names
+    ]
+    return pa.table(columns, rows.column_names)

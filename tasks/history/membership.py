@@ -14,6 +14,7 @@ TOP_SESSIONS = 60
 TOP_LOOKBACK = pd.DateOffset(months=6)
 # An earlier list with less than this share of the cutoff's members was of another universe.
 MIN_OVERLAP = 0.5
+TRADING_SESSIONS = 20
 
 
 def read_members(
@@ -44,6 +45,13 @@ def read_members(
     is_kept = has_traded.any(axis=1)[grid.row_dates] & has_traded.any(axis=0)[grid.row_tickers]
     rows = grid.table.select(columns).append_column("is_member", pa.array(grid.gather(is_in)))
     return rows if is_kept.all() else rows.filter(is_kept), latest
+
+
+def trading_members(panel: Ref, members: Ref, days: pd.DatetimeIndex, day: pd.Timestamp) -> set[str]:
+    """The members on `day` that had a recent bar."""
+    recent = [("date", ">=", days[days <= day][-TRADING_SESSIONS:][0]), ("date", "<=", day)]
+    traded = pc.unique(panel.arrow(["ticker"], recent)["ticker"]).to_pylist()
+    return set(listing_on(members.read(), day)["ticker"]).intersection(traded)
 
 
 def is_member(members: Ref, dates: pd.DatetimeIndex, tickers: pd.Index, cutoff: pd.Timestamp | None = None) -> Array:

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.errors import DataError
-from storage.schemas.fit import HINDSIGHT, HISTORY, HISTORY_BARS
+from storage.schemas.fit import HISTORY, HISTORY_BARS
 from storage.schemas.text import DAILY_TEXT
 from storage.tables import Ref
 from tasks.arrays.grid import Grid
-from tasks.history.cutoff import warm_up_start
+from tasks.history.cutoff import warm_up_start, without_hindsight
 from tasks.history.levels import has_honest_levels
 from tasks.history.membership import read_members
 from tasks.stage import stage
@@ -30,11 +30,9 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
     """Returns, ratios and text of each day's members, the departed included, as they were known on the cutoff."""
     first = cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
     rows, _ = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], warm_up_start(first), cutoff, cutoff)
-    is_known = pc.less_equal(rows["known_on"], cutoff)
-    masked = {name: pc.if_else(is_known, rows[name], None) for name in HINDSIGHT}
+    rows = without_hindsight(rows, pc.less_equal(rows["known_on"], cutoff)).select(HISTORY.names).cast(HISTORY)
     if not (len(rows) and has_honest_levels(Grid.of(rows))):
-        masked["close"] = pa.nulls(len(rows), pa.float64())
-    rows = pa.table([masked.get(name, rows[name]) for name in HISTORY.names], schema=HISTORY)
+        rows = rows.set_column(HISTORY.get_field_index("close"), "close", pa.nulls(len(rows), pa.float64()))
 
     span = (pc.field("date") >= first) & (pc.field("date") <= cutoff)
     was_member = pc.field("ticker").isin(pc.unique(rows.filter(span & pc.field("is_member"))["ticker"]))

@@ -4,13 +4,14 @@ import numpy as np
 
 from storage.schemas.fit import EXCESS, MEAN, OUTPUT_NAMES, SCORE
 from tasks.arrays.grid import Array
-from tasks.arrays.quantiles import NORMAL_QUANTILES
+from tasks.arrays.quantiles import LEVELS, NORMAL_QUANTILES
 from tasks.arrays.trailing import trailing_sum
 from tasks.features.market import CLIP
 from tasks.train.dataset import Dataset
-from tasks.train.model import Fitted, Weights
+from tasks.train.model import Fitted, Model, Weights
 
 MAX_ROWS = 300_000
+TINY = 1e-9
 
 
 def outputs_of(
@@ -28,7 +29,7 @@ def outputs_of(
     return outputs
 
 
-class Unfitted:
+class Unfitted(Model):
     def fit(self, data: Dataset, seed: int) -> Fitted:
         return Fitted({})
 
@@ -54,12 +55,14 @@ class Ewma(Unfitted):
         return outputs_of(data, cells, deviation=data.units(cells))
 
 
-class Ridge:
-    """Linear models of the last session's features: one each for the mean, the excess return and the rank."""
+class Ridge(Model):
+    """Linear models of the last session's features: one each for the mean, the excess return, the rank and the size."""
 
     # As a share of the rows, since the features have about unit variance.
     PENALTY = 0.01
     MIN_PENALTY = 1000
+    # As shares of the usual size, since a line can run below zero.
+    SIZES = 0.3, 4
 
     def fit(self, data: Dataset, seed: int) -> Fitted:
         from sklearn.linear_model import ridge_regression
@@ -67,13 +70,17 @@ class Ridge:
         cells = _sample(data, seed)
         inputs, ranks = self._inputs(data, cells), data.label_ranks(data.split.training_end)
         outcomes = data.scaled_labels[cells].clip(-CLIP, CLIP), data.scaled_excess[cells], ranks[cells]
-        labels = np.nan_to_num(np.hstack(outcomes))
+        labels, sizes = np.nan_to_num(np.hstack(outcomes)), np.abs(outcomes[0])
 
         def weights(rows: Array) -> Weights:
-            penalty = max(self.PENALTY * rows.sum(), self.MIN_PENALTY)
-            return {
-                "slopes": ridge_regression(inputs[rows].astype(np.float32), labels[rows], penalty, solver="cholesky").T
-            }
+            penalty, seen = max(self.PENALTY * rows.sum(), self.MIN_PENALTY), inputs[rows].astype(np.float32)
+            centre, usual = seen.mean(axis=0), np.maximum(sizes[rows].mean(axis=0), TINY)
+            slopes = ridge_regression(seen, labels[rows], penalty, solver="cholesky").T
+            size_slopes = ridge_regression(seen - centre, sizes[rows] / usual - 1, penalty, solver="cholesky")
+            size_slopes = size_slopes.reshape(len(usual), -1).T
+            fitted = (1 + (seen - centre) @ size_slopes).clip(*self.SIZES)
+            shape = np.quantile(data.scaled_labels[cells[rows]] / fitted, LEVELS, axis=0).T
+            return {"slopes": np.hstack([slopes, size_slopes]), "size_base": 1 - centre @ size_slopes, "shape": shape}
 
         is_training = cells % len(data.dates) < data.split.training_end
         return Fitted(weights(np.ones_like(is_training)), held_out_weights=weights(is_training))
@@ -81,9 +88,10 @@ class Ridge:
     def predict(self, weights: Weights, data: Dataset, cells: Array) -> Array:
         parts = np.array_split(cells, len(cells) // MAX_ROWS + 1)
         scaled = np.concatenate([self._inputs(data, part) @ weights["slopes"].astype(float) for part in parts])
-        mean, excess, score = np.split(scaled, 3, axis=1)
-        outputs = outputs_of(data, cells, mean=mean * data.units(cells), score=score)
-        outputs[..., EXCESS] = excess * data.units(cells)
+        (mean, excess, score, size), units = np.split(scaled, 4, axis=1), data.units(cells)
+        outputs = outputs_of(data, cells, mean=mean * units, score=score)
+        outputs[..., EXCESS] = excess * units
+        outputs[..., :MEAN] = ((size + weights["size_base"]).clip(*self.SIZES) * units)[..., None] * weights["shape"]
         return outputs
 
     @staticmethod
@@ -91,7 +99,7 @@ class Ridge:
         return np.hstack([data.daily[cells], data.summary[cells]])
 
 
-class Har:
+class Har(Model):
     """Corsi's model: variance ahead from that of the last day, week, month and, for a floor, quarter."""
 
     SPANS = (1, 5, 22, 60)
@@ -131,7 +139,7 @@ MIN_RETURNS_PER_TERM = 20
 MAX_MA_ROOT = 0.9
 
 
-class Arma:
+class Arma(Model):
     """An ARMA(p, q) model of each ticker's returns. Its weights are the mean, the AR terms and the MA terms.
 
     A ticker that the fit didn't see has zeros.

@@ -1,7 +1,7 @@
 """A FEATURES table as dense arrays, from which models gather what they read."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,20 +9,20 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.schemas.fit import FEATURES
 from storage.tables import Ref
-from tasks.arrays.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.arrays.labels import Split, forward_returns, returns_from_open
 from tasks.arrays.trailing import day_mean, day_ranks
 
 NOISE_FACTORS = 5
 NOISE_SHARE_REMOVED = 0.7
-TICKERS_PER_FACTOR = 40
+TICKERS_PER_FACTOR, SESSIONS_PER_FACTOR = 40, 20
 READ_ROWS = 8192
-ALL_ROWS = pc.scalar(True)
 # In volatilities. A few windfalls must not decide what to buy, while a crash has to weigh.
 MAX_EXCESS_GAIN, MAX_EXCESS_LOSS = 4.0, 10.0
 
@@ -61,6 +61,9 @@ class Dataset:
         sessions, tickers = np.nonzero(self.by_session(self.is_usable)[start:end])
         cells: Array = tickers * len(self.dates) + sessions + start
         return cells
+
+    def cells_after(self, day: pd.Timestamp) -> Array:
+        return self.cells(start=self.dates.searchsorted(day, side="right"))
 
     def outcomes(self, returns: Array) -> Array:
         """Cells by horizons: the sum of `returns` ahead of each usable cell."""
@@ -127,34 +130,60 @@ def remove_common_factors(ranks: Array, training_end: int) -> Array:
     from sklearn.decomposition import PCA
 
     training = np.nan_to_num(ranks[:training_end])
-    factors = min(NOISE_FACTORS, len(training), np.count_nonzero(training, axis=1).max() // TICKERS_PER_FACTOR)
+    factors = min(
+        NOISE_FACTORS,
+        len(training) // SESSIONS_PER_FACTOR,
+        np.count_nonzero(training, axis=1).max() // TICKERS_PER_FACTOR,
+    )
     if factors:
         days = PCA(factors, svd_solver="randomized", random_state=0).fit(training.T).components_
         ranks[:training_end] -= NOISE_SHARE_REMOVED * days.T @ (days @ training)
     return ranks
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Which rows to read: those of some FEATURES tables, from a session on."""
+
+    tables: tuple[Ref, ...]
+    first: pd.Timestamp | None = None
+    # None is all.
+    tickers: tuple[str, ...] | None = None
+
+    @classmethod
+    def after(cls, tables: Iterable[Ref], day: pd.Timestamp, context: int) -> "Rows":
+        """The sessions after `day`, and that many before them."""
+        tables = tuple(tables)
+        days = distinct_days(pa.concat_tables(table.arrow(["date"]) for table in tables)["date"])
+        return cls(tables, days[max(days.searchsorted(day, side="right") - context, 0)])
+
+    def pieces(self, columns: list[str]) -> Iterator[pa.Table]:
+        wanted = pc.field("date") >= self.first if self.first else pc.scalar(True)
+        if self.tickers is not None:
+            wanted &= pc.field("ticker").isin(pa.array(self.tickers, pa.string()))
+        return (piece for table in self.tables for piece in table.pieces(wanted, columns))
+
+
 _loading = threading.Lock()
-_loaded: WeakValueDictionary[tuple[str, tuple[int, ...]], Dataset] = WeakValueDictionary()
+_loaded: WeakValueDictionary[tuple[Rows, tuple[int, ...]], Dataset] = WeakValueDictionary()
 
 
-def load_dataset(features: Ref, horizons: list[int]) -> Dataset:
-    """The table as a Dataset. Models that train at the same time share one copy."""
+def load_dataset(rows: Rows, horizons: list[int]) -> Dataset:
+    """Models that train at the same time share one copy."""
     with _loading:
-        key = (features.digest, tuple(horizons))
-        dataset = _loaded[key] = _loaded.get(key) or read_dataset(features, horizons)
+        key = (rows, tuple(horizons))
+        dataset = _loaded[key] = _loaded.get(key) or read_dataset(rows, horizons)
         return dataset
 
 
-def read_dataset(features: Ref, horizons: list[int], rows: pc.Expression = ALL_ROWS) -> Dataset:
-    """A copy of its own, of the rows that pass."""
-    grid, columns = Grid.of(features.arrow(FEATURES.names, rows)), pq.read_schema(features.path).names
+def read_dataset(rows: Rows, horizons: list[int]) -> Dataset:
+    grid, columns = Grid.of(pa.concat_tables(rows.pieces(FEATURES.names))), pq.read_schema(rows.tables[0].path).names
     cells = grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates
 
     def block(kind: str) -> Array:
         names = [name for name in columns if name.startswith(kind)]
         values, start = np.zeros((np.prod(grid.shape), len(names)), np.float16), 0
-        for piece in features.pieces(rows, names) if names else ():
+        for piece in rows.pieces(names) if names else ():
             for batch in piece.to_batches(READ_ROWS):
                 values[cells[start : start + len(batch)]] = np.stack([column.to_numpy() for column in batch]).T
                 start += len(batch)

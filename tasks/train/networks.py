@@ -19,9 +19,10 @@ MAX_LOG_GAP = 4
 class Dropout(nn.Module):
     """Dropout with its own generator. Models that use torch's global one have to take turns, as nn.Dropout would."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float | str) -> None:
         super().__init__()
-        self.share = share
+        # The trainer settles "auto".
+        self.share = 0.0 if isinstance(share, str) else share
         self.generator: torch.Generator | None = None
 
     def forward(self, values: Tensor) -> Tensor:

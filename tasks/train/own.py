@@ -32,7 +32,7 @@ def own_model(plugin: Plugin, settings: Settings) -> Model:
     return _Blamed(plugin, NeuralModel(plugin.name, settings, partial(OwnReader, plugin.definition)))
 
 
-class _Blamed:
+class _Blamed(Model):
     def __init__(self, plugin: Plugin, model: Model) -> None:
         self.plugin, self.model = plugin, model
 
@@ -44,8 +44,12 @@ class _Blamed:
         with self.plugin.blamed():
             return self.model.predict(weights, data, cells)
 
+    def update(self, weights: Weights, data: Dataset, cells: Array, seed: int) -> Weights:
+        with self.plugin.blamed():
+            return self.model.update(weights, data, cells, seed)
 
-class Estimator:
+
+class Estimator(Model):
     """One for each horizon, fitted on the last session's features to the day's rank of the return.
 
     With too few tickers to rank, it is fitted to the return in volatilities. It never sees the validation span, which

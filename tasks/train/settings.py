@@ -1,4 +1,4 @@
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -7,6 +7,8 @@ from tasks.settings import CommaList, OwnName, Settings
 
 Architecture = Literal["mlp", "rnn", "gru", "lstm", "bilstm"]
 Member = Literal[Architecture, "ridge", "reversal", "ar", "arma"]
+# The most sessions that a model other than a network reads.
+MAX_SIMPLE_CONTEXT = 60
 
 
 class NetworkSettings(Settings):
@@ -20,8 +22,8 @@ class NetworkSettings(Settings):
     """Units in each of the two layers that join the window to the summary features. 0 makes the output linear."""
     activation: Literal["swiglu", "relu", "tanh"] = "swiglu"
     """The activation of the mlp, the rnn and the head. An rnn takes swiglu as relu."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """The share of each layer's outputs that is dropped in training."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = "auto"
+    """The share of each layer's outputs that is dropped in training. auto drops more the more often a row is seen."""
     optimizer: Literal["muon", "adamw", "adam", "rmsprop", "sgd"] = "muon"
     """The optimiser."""
     learning_rate: float = Field(0.004, gt=0)

@@ -1,26 +1,30 @@
-"""The train stage: fits one model, and records its outputs on validation."""
+"""The stages that fit one model or update it, and record its outputs on sessions that it had not seen."""
 
 import threading
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import safetensors.numpy
 from joblib import cpu_count
 
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
-from storage.tables import Ref
+from storage.tables import Ref, Refs
+from tasks.arrays.grid import Array, distinct_days
+from tasks.arrays.labels import MAX_VALIDATION_SESSIONS
 from tasks.plugins.registry import Plugin
 from tasks.settings import Settings
 from tasks.stage import stage
 from tasks.train import baselines
-from tasks.train.dataset import Dataset, load_dataset
-from tasks.train.model import Fitted, Model, Weights
+from tasks.train.dataset import Dataset, Rows, load_dataset
+from tasks.train.model import Model, Weights
 from tasks.train.own import own_model
-from tasks.train.settings import ArmaSettings, NetworkSettings, TrainSettings
+from tasks.train.settings import MAX_SIMPLE_CONTEXT, ArmaSettings, NetworkSettings, TrainSettings
 
 SIMPLE: dict[str, Model] = {
     "zero": baselines.Zero(),
@@ -57,6 +61,13 @@ class ModelSpec:
         return isinstance(self.settings, NetworkSettings)
 
     @property
+    def context(self) -> int:
+        """How many sessions it reads for one forecast."""
+        if isinstance(self.settings, NetworkSettings):
+            return self.settings.window
+        return MAX_SIMPLE_CONTEXT if self.name in ("har", "ar", "arma") else 1
+
+    @property
     def digest(self) -> str:
         return f"{self.name} {self.settings.model_dump_json()} {self.is_member} {self.plugin and self.plugin.digest}"
 
@@ -78,12 +89,15 @@ def make_model(spec: ModelSpec) -> Model:
 @stage("train", libraries=("torch", "statsmodels", "scikit-learn", "scipy"))
 def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) -> Outputs:
     """One model's weights and training curve, and a member's outputs on validation."""
-    data = load_dataset(features, horizons)
+    data = load_dataset(Rows((features,)), horizons)
     model = make_model(spec)
     with _cores:
         _check_enough(data)
-        fitted = model.fit(data, seed=zlib.crc32(f"{seed} {spec.name}".encode()))
-        validation = _validate(model, fitted, data, seed) if spec.is_member else VALIDATION.empty_table()
+        fitted = model.fit(data, _seed_of(spec, seed))
+        validation = VALIDATION.empty_table()
+        if spec.is_member:
+            cells = data.cells(start=data.split.validation_start)
+            validation = _validate(model, fitted.held_out_weights or fitted.weights, data, cells, seed)
     curve = [dict(zip(CURVES.names, (spec.name, *point), strict=True)) for point in fitted.curve]
     return {
         WEIGHTS: _saved(fitted.weights),
@@ -91,6 +105,26 @@ def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) 
         "curve": pa.Table.from_pylist(curve, CURVES),
         "validation": validation,
     }
+
+
+@stage("update", libraries=("torch", "scikit-learn", "scipy"))
+def update_model(
+    fit: Refs, features: list[Ref], cutoff: pd.Timestamp, spec: ModelSpec, horizons: list[int], seed: int
+) -> Outputs:
+    """A member that has learned from the sessions since its fit's `cutoff`. First it is validated on them."""
+    data, model = load_dataset(Rows(tuple(features)), horizons), make_model(spec)
+    weights, validation = safetensors.numpy.load_file(fit[WEIGHTS].path), fit["validation"].arrow()
+    with _cores:
+        if len(cells := data.cells_after(cutoff)):
+            validation = pa.concat_tables([validation, _validate(model, weights, data, cells, seed)])
+        if len(labelled := data.labelled(cells)):
+            weights = model.update(weights, data, labelled, _seed_of(spec, seed))
+    first = distinct_days(validation["date"])[-MAX_VALIDATION_SESSIONS:][0]
+    return {WEIGHTS: _saved(weights), "validation": validation.filter(pc.field("date") >= first)}
+
+
+def _seed_of(spec: ModelSpec, seed: int) -> int:
+    return zlib.crc32(f"{seed} {spec.name}".encode())
 
 
 def _saved(weights: Weights) -> bytes:
@@ -107,11 +141,10 @@ def _check_enough(data: Dataset) -> None:
         )
 
 
-def _validate(model: Model, fitted: Fitted, data: Dataset, seed: int) -> pa.Table:
-    cells = data.cells(start=data.split.validation_start)
+def _validate(model: Model, weights: Weights, data: Dataset, cells: Array, seed: int) -> pa.Table:
     chosen = np.random.default_rng(seed).permutation(np.unique(cells // len(data.dates)))[:MAX_VALIDATION_TICKERS]
     cells = cells[np.isin(cells // len(data.dates), chosen)]
-    outputs = model.predict(fitted.held_out_weights or fitted.weights, data, cells)
+    outputs = model.predict(weights, data, cells)
     tickers, sessions = np.divmod(np.tile(cells, len(data.horizons)), len(data.dates))
     columns = {
         "horizon": np.repeat(data.horizons, len(cells)),

@@ -16,7 +16,7 @@ from tasks.hardware import choose_device, exact_fp32, onednn_dtypes, seeded
 from tasks.progress import Advance, progress
 from tasks.train.dataset import Dataset
 from tasks.train.loss import Loss, gather
-from tasks.train.model import Fitted, Weights
+from tasks.train.model import Fitted, Model, Weights
 from tasks.train.muon import Muon
 from tasks.train.networks import ARCHITECTURES, Architecture, Dropout, Network
 from tasks.train.settings import NetworkSettings
@@ -39,11 +39,15 @@ AVERAGING_POWER = 3
 CHECKS = 12
 PATIENCE = 4
 MAX_VALIDATION_ROWS = 30_000
+# A network learns a small market by heart. Automatic dropout grows by this much with each pass after the first.
+DROPOUT_A_PASS, MAX_AUTO_DROPOUT = 0.06, 0.25
 WARM_UP_SHARE = 0.05
 FINAL_RATE = 0.1
 # Fine-tuning's steps and learning rate, as shares of the training's.
 FINE_TUNING_SHARE = 0.5
 FINE_TUNING_RATE = 0.5
+# An update's passes over its new rows, its most steps as a share of `train.steps`, and its share of the learning rate.
+UPDATE_EPOCHS, UPDATE_SHARE, UPDATE_RATE = 1, 0.06, 0.15
 
 
 class Windows:
@@ -104,6 +108,12 @@ class Learner:
         passes = self.settings.epochs * rows // (self._batch(rows) * self.scored_sessions)
         return min(self.settings.steps, max(passes, MIN_STEPS))
 
+    def settle_dropout(self, rows: int) -> None:
+        passes = self.steps_for(rows) * self._batch(rows) * self.scored_sessions / rows
+        for module in self.network.modules():
+            if isinstance(module, Dropout) and self.settings.dropout == "auto":
+                module.share = min(DROPOUT_A_PASS * max(passes - 1, 0), MAX_AUTO_DROPOUT)
+
     def _batch(self, rows: int) -> int:
         return max(min(self.settings.batch_size, rows // MIN_BATCHES) // self.scored_sessions, 1)
 
@@ -159,7 +169,7 @@ def outputs_for(network: Network, windows: Windows, cells: Tensor) -> Tensor:
     return torch.cat([network(*windows.inputs(windows.cells_in(ends))) for ends in cells.split(PREDICTION_BATCH)])
 
 
-class NeuralModel:
+class NeuralModel(Model):
     """Any architecture as a Model."""
 
     def __init__(self, name: str, settings: NetworkSettings, own: Architecture | None = None) -> None:
@@ -176,6 +186,7 @@ class NeuralModel:
         recent = data.labelled(data.cells(start=data.split.validation_start))
 
         steps = learner.steps_for(len(training))
+        learner.settle_dropout(len(training))
         with progress(f"train {self.name}", steps) as advance:
             loss = Loss(data, data.split.training_end, device)
             checked = np.sort(np.random.default_rng(seed).permutation(recent)[:MAX_VALIDATION_ROWS])
@@ -189,6 +200,17 @@ class NeuralModel:
         rates = [FINE_TUNING_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
         learner.learn(Loss(data, len(data.dates), device), torch.from_numpy(cells).to(device), rates)
         return Fitted(learner.weights(), fitted.curve, held_out_weights=fitted.weights)
+
+    @exact_fp32
+    def update(self, weights: Weights, data: Dataset, cells: Array, seed: int) -> Weights:
+        windows = Windows(data, self.settings.window, self.device)
+        learner = Learner(self._network(data, windows, seed).to(self.device), windows, self.settings, seed)
+        learner.restart_from(weights)
+        passes = UPDATE_EPOCHS * len(cells) / self.settings.batch_size
+        steps = math.ceil(min(passes, UPDATE_SHARE * self.settings.steps))
+        rates = [UPDATE_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
+        learner.learn(Loss(data, len(data.dates), self.device), torch.from_numpy(cells).to(self.device), rates)
+        return learner.weights()
 
     def _stop_early(
         self, learner: Learner, loss: Loss, training: Array, validation: Array, steps: int, advance: Advance

@@ -46,7 +46,7 @@ def test_every_ticker_has_a_forecast_or_a_reason(night):
     assert reasons == {"DIP02": "fewer than 60 bars", "RISE01": "did not trade; last bar on 2024-03-19"}
     rows = rows_of(run, "ensemble")
     assert set(rows["ticker"]) == set(bars["ticker"]) - set(reasons)
-    assert set(rows.loc[rows["cluster"].isna(), "ticker"]) == {"DIP01", "FALL01", "MOON"}
+    assert set(rows.loc[rows["cluster"].isna(), "ticker"]) == {"DIP01"}
     assert set(rows.loc[rows["is_outlier"], "ticker"]) == {"MOON"}
 
 
@@ -96,7 +96,7 @@ def test_a_mistake_is_named(night, overrides, as_of, error, message):
         ("prices", "read prices"),
         ("panel", "panel"),
         ("cluster", "cluster"),
-        ("forecast", "forecast"),
+        ("forecast", "reasons"),
         ("evaluate", "verdict"),
     ],
 )

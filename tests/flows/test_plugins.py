@@ -34,7 +34,7 @@ def wide(data):
 def linear():
     return Ridge(alpha=10)
 """
-USED = 'plugins = ["mine.py"]\nfeatures.inputs = ["+busy", "+wide"]\n' + SETTINGS.replace('"lstm"', '"linear"')
+USED = 'plugins = ["research.py"]\nfeatures.inputs = ["+busy", "+wide"]\n' + SETTINGS.replace('"lstm"', '"linear"')
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +45,11 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def bars():
     """With tomorrow's return, and a noisy hint of it that is no more than a good signal."""
-    bars = small_market()[0]
+    bars = small_market(tickers_per_cluster=8)[0]
     tomorrow = np.log(bars["close"]).groupby(bars["ticker"]).diff(-1).mul(-1).fillna(0)
+    own = tomorrow - tomorrow.groupby(bars["date"]).transform("mean")
     noise = np.random.default_rng(0).standard_normal(len(bars))
-    return bars.assign(tomorrow=tomorrow, hint=tomorrow / tomorrow.std() + 4 * noise)
+    return bars.assign(tomorrow=tomorrow, hint=own / own.std() + 4 * noise)
 
 
 def features_with(home, bars, name, **options):
@@ -191,7 +192,7 @@ def test_editing_a_plugin_reruns_what_it_touches_and_nothing_else(tmp_path):
     desk = Desk(tmp_path, USED).put(*small_market())
 
     def rerun(source):
-        (desk.folder / "mine.py").write_text(source)
+        (desk.folder / "research.py").write_text(source)
         steps = desk.night().runner.completed
         return {f"{step.stage} {step.label}".strip() for step in steps if not step.is_cached}
 
@@ -201,14 +202,14 @@ def test_editing_a_plugin_reruns_what_it_touches_and_nothing_else(tmp_path):
     assert "train linear" in edited and not edited & {"train mlp", "own feature busy", "features"}
     edited = rerun(PLUGINS.replace("DAYS = 5", "DAYS = 9"))
     assert {"own feature busy", "train mlp"} <= edited and not edited & {"own feature wide", "features"}
-    with pytest.raises(afterbell.PluginError, match=r"model linear failed at .*mine.py, line 16: NameError"):
+    with pytest.raises(afterbell.PluginError, match=r"model linear failed at .*research.py, line 16: NameError"):
         rerun(PLUGINS.replace("Ridge(alpha", "Rigde(alpha"))
 
 
 def test_a_night_with_plugins_equals_its_backtest_and_later_bars_leave_its_fit_cached(tmp_path):
     bars, news = small_market()
     desk = Desk(tmp_path, USED).put(bars[bars["date"] <= "2024-03-20"], news)
-    (desk.folder / "mine.py").write_text(PLUGINS)
+    (desk.folder / "research.py").write_text(PLUGINS)
     night = rows_of(desk.night(as_of="2024-03-20"))
     replayed = desk.put(bars, news).backtest("2024-03-01")
     assert "train" not in ran(replayed)
@@ -219,7 +220,8 @@ def test_only_unlabelled_trials_are_pruned(tmp_path):
     desk = Desk(tmp_path).put(*small_market())
     for label in ("kept", ""):
         afterbell.run("us", "2024-03-20", label=label, home=tmp_path)
-    assert len(trials := TrialStore.of(desk.folder).trials()) == 2
+    trials = TrialStore.of(desk.folder).trials()
+    assert len(trials) == 2
     for trial in trials:
         os.utime(trial.folder, (0, 0))
     afterbell.run("us", "2024-03-21", label="later", home=tmp_path)

@@ -35,7 +35,9 @@ def live(tmp_path, cache, as_ref, sessions_of):
     live.forecasts = pd.concat([forecasts_of(-view), forecasts_of(view, horizon=5)])
     live.publish(live.forecasts, timedelta(days=-3))
     record = live.record(8)
-    members = as_ref(pd.DataFrame({"date": [pd.Timestamp(1900, 1, 1)], "ticker": "T11", "name": "=Best"}), MEMBERS)
+    members = as_ref(
+        pd.DataFrame({"date": [pd.Timestamp(1900, 1, 1)], "ticker": "T11", "name": "=Best", "industry": None}), MEMBERS
+    )
     tables = judge_on(cache, live=record), as_ref(pd.DataFrame(), SKIPPED), members, live.sessions
     keep_record.execute(cache, live.store.folder, record | live.outcomes, *tables)
     live.pipeline = load_pipeline("us", tmp_path, SETTINGS)

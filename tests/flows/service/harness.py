@@ -49,7 +49,7 @@ def set_up(home, name, settings):
 def set_up_simulated(home, name, top="", sections=""):
     days = exchange_calendars.get_calendar("XNYS", "2024-01-02", "2025-06-30").sessions
     folder = set_up(home, name, f'prices = "prices"\n{top}\n{QUICK}{sections}')
-    (folder / "mine.py").write_text(PLUGIN)
+    (folder / "research.py").write_text(PLUGIN)
     write_market(folder, *Simulation(tickers_per_cluster=3).make(days))
     return folder
 

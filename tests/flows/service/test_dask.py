@@ -14,7 +14,7 @@ def test_a_backtest_on_two_dask_workers_gives_the_forecasts_of_one_process(world
 
     words = " ".join(["Simulated firm ,", *(line.replace(",", "") for lines in HEADLINES.values() for line in lines)])
     model = save_tiny_bert(tmp_path / "bert", words.split())
-    top = 'news = "news.csv"\nplugins = ["mine.py"]\nfeatures.inputs = ["+wide"]'
+    top = 'news = "news.csv"\nplugins = ["research.py"]\nfeatures.inputs = ["+wide"]'
     set_up_simulated(world.home, "spread", top, f"[text]\nmodel = '{model}'\ndevice = 'cpu'\n")
     own = "train.models=+linear"
     span = "2025-05-28", "2025-06-04"

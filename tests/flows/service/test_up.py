@@ -143,7 +143,7 @@ def test_an_untouched_form_changes_nothing_a_changed_one_is_a_trial_and_a_mistak
 
 
 def test_a_night_runs_its_pipelines_plugins_and_a_runs_parameters_cannot_name_a_file(world, up):
-    folder = set_up_simulated(world.home, "plugged", 'plugins = ["mine.py"]\nfeatures.inputs = ["+wide"]')
+    folder = set_up_simulated(world.home, "plugged", 'plugins = ["research.py"]\nfeatures.inputs = ["+wide"]')
     (folder / "other.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
     night = up.submit("sim", name="plugged")
     named = up.submit("sim", name="plugged", overrides=[f"plugins={folder / 'other.py'}"])

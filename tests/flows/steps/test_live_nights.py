@@ -58,7 +58,7 @@ def test_a_correction_reaches_tonights_features_and_the_fit_only_on_request(nigh
     run = night("2024-03-04")
     assert not ran(run) & FITTED
     closes = standin.stocks["FIXED"].bars["close"]
-    seen = output(run, "recent features", "features").read().set_index(["ticker", "date"])["log_return"]
+    seen = run.results.forecasts.features[-1].read().set_index(["ticker", "date"])["log_return"]
     assert seen["FIXED", "2024-02-28"] == pytest.approx(closes["2024-02-28"] / closes["2024-02-27"] - 1, abs=2e-3)
     assert ran(night("2024-03-04", "refit_on_corrections=true")) >= FITTED
 

@@ -13,7 +13,7 @@ from tasks.features.page import features_page
 from tasks.features.prices import season_features
 from tasks.features.settings import Group
 from tasks.features.table import PRICE_GROUPS, FitInputs, feature_table
-from tasks.features.task import build_recent_features
+from tasks.features.task import build_recent_features, period_table
 from tests.notes import worded
 from tests.tasks.panels import WEEKDAYS, comoving_returns, features_of, members_of, panel_of, random_returns
 
@@ -33,6 +33,13 @@ def test_trailing_statistics_agree_with_pandas():
     np.testing.assert_allclose(trailing.decayed_mean(values.to_numpy(), 7), expected, atol=1e-9)
     expected = values.rolling(9, min_periods=0).sum()
     np.testing.assert_allclose(trailing.trailing_sum(values.to_numpy(), 9), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (4, 1), (300, 200)])
+def test_ranks_agree_with_pandas_on_ties_gaps_and_infinities(shape):
+    values = np.random.default_rng(0).choice([np.nan, -np.inf, np.inf, -0.0, 0.0, *range(1, 40)], shape)
+    ranks = pd.DataFrame(values).rank(axis=1)
+    np.testing.assert_array_equal(trailing.centred_ranks(values), ranks.sub(ranks.mean(axis=1), axis=0))
 
 
 def test_volatility_is_riskmetrics(cache):
@@ -57,15 +64,22 @@ def test_no_feature_changes_when_later_sessions_are_added(sessions):
 def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):
     returns = gappy(1060, 30)
     members = pd.concat([members_of(returns.columns[:25]), members_of(returns.columns[5:], "2025-11-03")])
-    fit = features_of(cache, returns, members, select=False)
-    inputs = (fit[name] for name in ("panel", "members", "sessions"))
-    recent = build_recent_features.execute(cache, *inputs, None, fit, returns.index[-1], 10, 0)[0]
+    later = features_of(cache, returns, members, select=False)
+    fit = features_of(cache, returns[:"2025-12-31"], members, select=False)
+    inputs, last = (later[name] for name in ("panel", "members", "sessions")), returns.index[-1]
+    recent = build_recent_features.execute(cache, *inputs, None, fit, [last], 10, 0)[0][period_table("features", last)]
     for_labels = ["is_usable", "settled_return", "held_return", "log_open", "is_locked"]
     seen, fitted = (
-        refs["features"].read().set_index(["date", "ticker"]).drop(columns=for_labels) for refs in (recent, fit)
+        ref.read().set_index(["date", "ticker"]).drop(columns=for_labels) for ref in (recent, later["features"])
     )
     assert set(seen.index.get_level_values("date").year) == {2025, 2026} and "summary.cluster.mean_1" in seen
-    pd.testing.assert_frame_equal(seen, fitted.loc[seen.index], check_exact=True)
+    forecast, of_clusters = seen.loc["2026":], list(seen.filter(like=".cluster."))
+    again = fitted.loc[forecast.index]
+    pd.testing.assert_frame_equal(forecast.drop(columns=of_clusters), again.drop(columns=of_clusters), check_exact=True)
+    np.testing.assert_allclose(forecast[of_clusters], again[of_clusters], atol=0.002)
+    # Of the sessions before the cutoff, a forecast reads only the daily features.
+    windows = seen.filter(like="daily.").astype(float)
+    np.testing.assert_allclose(windows, fitted.loc[seen.index, windows.columns], atol=0.005)
 
 
 def test_a_ticker_is_trained_on_and_counts_in_ranks_and_means_only_while_it_is_a_member(cache):

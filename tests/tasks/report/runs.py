@@ -123,7 +123,7 @@ def finish(folder, sessions, returns, names=None, **settings):
     expected = pd.DataFrame([np.arange(len(tickers)) / 1000], [AS_OF], tickers)
     tonight = pd.concat(forecasts_of(expected * horizon, horizon=horizon) for horizon in HORIZONS)
     tonight["cluster"] = tonight["ticker"].map(clusters.set_index("ticker")["cluster"])
-    finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit, None)
+    finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit, fit.cutoff, None, [], [])
     return finished.with_skipped([]).judged()
 
 

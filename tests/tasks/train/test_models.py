@@ -13,7 +13,7 @@ from statsmodels.tsa.arima.model import ARIMA
 from storage.cache import StageCache
 from storage.errors import DataError, SettingsError
 from tasks.train.baselines import Arma, Ewma, Har, Reversal, Ridge
-from tasks.train.dataset import load_dataset
+from tasks.train.dataset import Rows, load_dataset
 from tasks.train.networks import ARCHITECTURES, Dropout, Network, Reader
 from tasks.train.settings import NetworkSettings
 from tasks.train.task import WEIGHTS, ModelSpec, train_model
@@ -33,7 +33,7 @@ def features(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def data(features):
-    return load_dataset(features, [1, 3])
+    return load_dataset(Rows((features,)), [1, 3])
 
 
 def on_validation(model, data):
@@ -67,7 +67,7 @@ def test_the_excess_label_is_of_tradable_tickers_and_keeps_a_crash_that_is_in_do
     for ticker, day, move in (("T00", "2022-06-01", -0.05), ("T01", "2022-07-01", 0.05)):
         is_doubtful = (panel["ticker"] == ticker) & (panel["date"] == day)
         panel.loc[is_doubtful, ["settled_return", "doubtful_return"]] = np.nan, move
-    data = load_dataset(features_of(cache, panel, inputs="return")["features"], [1])
+    data = load_dataset(Rows((features_of(cache, panel, inputs="return")["features"],)), [1])
     excess = pd.DataFrame(data.by_session(data.scaled_excess[:, 0] * data.volatility), data.dates, data.tickers)
     assert excess["T05"].isna().all()
     # The others fell by 1% on both days. A fifth of the mean is its own.
