@@ -37,7 +37,8 @@ from flows.steps.trials import Comparison, compare_trials
 from storage.cache import StageCache
 from storage.errors import DataError, SettingsError
 from storage.schemas.forecasts import BASELINES, ENSEMBLE
-from tasks.messages import VerdictText, in_words
+from tasks.evaluate.wording import VerdictText
+from tasks.messages import in_words
 from tasks.plugins.registry import declare
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])

@@ -18,7 +18,8 @@ from storage.schemas.account import POSITIONS, RETURNS, TRADES
 from storage.schemas.evaluation import ABLATION, METRICS
 from storage.schemas.forecasts import IMPORTANCE
 from storage.tables import Ref
-from tasks.messages import VerdictText, in_words
+from tasks.evaluate.wording import VerdictText
+from tasks.messages import in_words
 
 ALPHALENS_QUANTILES = 5
 

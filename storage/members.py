@@ -34,6 +34,13 @@ def listing_on(history: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     return history[(dates == listed_on) & history["ticker"].notna()]
 
 
+def names_on(history: pd.DataFrame, day: pd.Timestamp) -> dict[str, str]:
+    """Each ticker's latest name up to `day`, where it has one. The first list also stands for the time before it."""
+    known = history[history["date"] <= max(day, history["date"].min())].sort_values("date", kind="stable")
+    named = known[known["name"].notna() & (known["name"] != "") & (known["name"] != known["ticker"])]
+    return dict(zip(named["ticker"], named["name"], strict=True))
+
+
 def history_of_spans(spans: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
     """The lists in force from `start` to `end`.
 

@@ -1,7 +1,6 @@
-"""Puts notes and verdicts into words, for the terminal, the Prefect UI and the report alike."""
+"""Puts notes into words, for the terminal, the Prefect UI and the report alike."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from string import Formatter
 from typing import Any
@@ -404,51 +403,3 @@ def reasons_in_words(reasons: pd.DataFrame) -> dict[str, str]:
 def text_coverage(notes: list[Note]) -> str:
     """What goes with an ablation: text about a few tickers can't show in the scores of them all."""
     return "".join(in_words(note) for note in notes if note.kind == "text coverage")
-
-
-@dataclass(frozen=True)
-class ClaimText:
-    topic: str
-    # If it is about skill, the first sentence is the finding.
-    has_skill: bool | None
-    sentences: list[str]
-
-    @property
-    def opening(self) -> str:
-        return f"{self.topic.capitalize()}: {self.sentences[0][:1].lower()}{self.sentences[0][1:]}"
-
-
-@dataclass(frozen=True)
-class VerdictText:
-    basis: str
-    grounds: list[str]
-    # The backtest that would give a verdict, if there is none yet.
-    command: Note | None
-    claims: list[ClaimText]
-    warnings: list[str]
-
-    @classmethod
-    def of(cls, verdict: pa.Table) -> "VerdictText":
-        rows, command = verdict.to_pylist(), None
-        topics: dict[str, ClaimText] = {topic: ClaimText(topic, None, []) for topic in ("basis", "warning")}
-        for row in rows:
-            if row["kind"] == "command":
-                command = Note.from_row(row)
-            else:
-                claim = topics.setdefault(row["topic"], ClaimText(row["topic"], row["has_skill"], []))
-                claim.sentences.append(in_words(Note.from_row(row)))
-        grounds, warnings, *claims = topics.values()
-        return cls(rows[0]["basis"], grounds.sentences, command, claims, warnings.sentences)
-
-    def paragraphs(self) -> list[str]:
-        grounds = [*self.grounds, *([in_words(self.command)] if self.command else [])]
-        claims = ([claim.opening, *claim.sentences[1:]] for claim in self.claims)
-        return [*map(" ".join, (grounds, *claims)), *(f"Warning: {text}" for text in self.warnings)]
-
-    @property
-    def has_skill(self) -> bool:
-        """Whether the account beat the market after costs, beyond luck."""
-        return any(claim.has_skill for claim in self.claims if claim.topic == "after costs")
-
-    def __str__(self) -> str:
-        return "\n".join(self.paragraphs())

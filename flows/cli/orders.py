@@ -3,7 +3,6 @@
 from datetime import datetime
 from pathlib import Path
 
-import pyarrow.compute as pc
 from rich.console import Console
 
 from flows.cli.tables import orders_table, plain, print_notes, verdict_panel
@@ -36,7 +35,7 @@ def give_orders(
 
     if pipeline.config.description:
         console.print(plain(pipeline.config.description, "bold magenta"))
-    console.print(verdict_panel(orders.verdict.filter(pc.field("topic").isin(["basis", "after costs", "warning"]))))
+    console.print(verdict_panel(orders.verdict, topics=["after costs"]))
     if orders.table.num_rows:
         title = f"Orders for the open after {orders.as_of:%Y-%m-%d}, sized at that close"
         console.print("", orders_table(orders.table.to_pandas(), title), "")

@@ -18,7 +18,8 @@ from rich.text import Text
 from storage.notes import Note
 from storage.schemas.evaluation import LIQUIDITY_THIRDS, MIN_SESSIONS, WHOLE_SPAN
 from storage.schemas.forecasts import ENSEMBLE, reading_order
-from tasks.messages import VerdictText, in_words
+from tasks.evaluate.wording import VerdictText
+from tasks.messages import in_words
 from tasks.sources.files.tickers import TickerIndex
 from tasks.wording import tally
 
@@ -179,12 +180,14 @@ def orders_table(orders: pd.DataFrame, title: str) -> Table:
     return table
 
 
-def verdict_panel(verdict: pa.Table) -> Panel:
+def verdict_panel(verdict: pa.Table, topics: list[str] | None = None) -> Panel:
+    """With `topics`, only those claims are shown."""
     text = VerdictText.of(verdict)
     grounds = [*text.grounds, *([in_words(text.command)] if text.command else [])]
     sections = [(grounds[0], "", grounds[1:])]
-    sections += [(claim.opening, SKILL_STYLES[claim.has_skill], claim.sentences[1:]) for claim in text.claims]
-    lines: list[RenderableType] = []
+    claims = (claim for claim in text.claims if not topics or claim.topic in topics)
+    sections += [(claim.opening, SKILL_STYLES[claim.has_skill], claim.sentences[1:]) for claim in claims]
+    lines: list[RenderableType] = [plain(text.summary, "bold"), ""] if text.summary else []
     for opening, style, details in sections:
         lines += [plain(opening, style), *(Padding.indent(plain(detail), 2) for detail in details)]
     lines += [plain(f"Warning: {warning}", "yellow") for warning in text.warnings]

@@ -94,6 +94,7 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
         as_of=as_of,
         cutoff=made.cutoff,
         horizons=config.horizons,
+        watchlist=config.watchlist,
         cost_bps=config.evaluate.cost_bps,
         settings_hash=config.settings_hash(),
     )
@@ -105,9 +106,14 @@ def report(run: Run, inputs: Inputs, made: Forecasts, as_of: pd.Timestamp, folde
     tables = {
         **{"sessions": inputs.sessions, "panel": inputs.panel, "members": inputs.members},
         **{"forecasts": made.rows, "skipped": made.skipped, "headlines": made.text and made.text.headlines},
-        **{"verdict": results.verdict, "ablation": results.ablation, "groups": fit.features["groups"]},
+        **{
+            "verdict": results.verdict,
+            "reasons": results.reasons,
+            "ablation": results.ablation,
+            "groups": fit.features["groups"],
+        },
         **fit.outliers,
-        **fit.clusters,
+        "clusters": fit.clusters["clusters"],
         **run.runner.cache.put("report-remarks", None, remarks)[0],
     }
     sources = {"live": results.live, "backtest": results.backtest}

@@ -6,23 +6,28 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel
 
+from storage.members import names_on
 from storage.notes import read_notes
 from storage.tables import Ref, Refs
-from tasks.messages import VerdictText, in_words, skip_reasons, text_coverage
+from tasks.evaluate.wording import VerdictText
+from tasks.messages import in_words, reasons_in_words, text_coverage
 from tasks.report.account import describe_account
-from tasks.report.clusters import describe_clusters
+from tasks.report.clusters import describe_clusters, describe_screen
 from tasks.report.evidence import describe_curves, describe_evidence, records
 from tasks.report.forecasts import (
+    describe_absent,
     describe_earlier,
     describe_forecasts,
     describe_prices,
     describe_tickers,
+    describe_watchlist,
     read_forecasts,
 )
 from tasks.report.headlines import describe_headlines
 from tasks.report.packing import Json, iso_days
 from tasks.report.quality import group_findings
-from tasks.sources.calendar import sessions_after
+from tasks.sources.calendar import exchange_timezone, sessions_after
+from tasks.wording import long_day
 
 # Han characters are drawn differently in each language.
 LANGUAGES = {"kr": "ko", "jp": "ja"}
@@ -38,6 +43,7 @@ class Subject(BaseModel, frozen=True):
     as_of: datetime
     cutoff: datetime
     horizons: list[int]
+    watchlist: list[str]
     cost_bps: float
     settings_hash: str
 
@@ -64,24 +70,28 @@ def gather_content(
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
     earlier = ((source, describe_earlier(refs.get("recent"), tickers, horizons)) for source, refs in evidence.items())
-    names = dict(tables["members"].read(["ticker", "name"], [("date", "<=", day)]).dropna().to_numpy())
+    names, reasons = names_on(tables["members"].read(), day), reasons_in_words(tables["reasons"].read())
+    absent = describe_absent(tables, tickers, names, day)
     traded = {source: describe_account(account, names) for source, account in accounts.items()}
     data = {
+        "name": subject.name,
         "kind": subject.kind,
         "language": subject.language,
         "as_of": f"{day:%Y-%m-%d}",
         "closes": _later_closes(tables["sessions"], day),
         "horizons": horizons,
         "targets": dict(zip(map(str, horizons), iso_days(targets), strict=True)),
-        "tickers": describe_tickers(rows, tables["members"], day),
+        "long_targets": dict(zip(map(str, horizons), map(long_day, targets), strict=True)),
+        "tickers": describe_tickers(rows, names),
         "forecasts": {str(horizon): describe_forecasts(rows, tickers, horizon) for horizon in horizons},
-        "skipped": [
-            {"ticker": ticker, "reason": why} for ticker, why in skip_reasons(tables["skipped"].read()).items()
-        ],
+        "reasons": [reasons.get(ticker, "") for ticker in tickers],
+        "absent": absent,
+        "watchlist": describe_watchlist(subject.watchlist, tickers, absent),
         "prices": describe_prices(tables["panel"], tickers, day),
         "earlier": next(({"source": source, **found} for source, found in earlier if found), {}),
-        "headlines": describe_headlines(tables.get("headlines"), tickers, day),
-        "clusters": describe_clusters(tables, day),
+        "headlines": describe_headlines(tables.get("headlines"), tickers, day, exchange_timezone(tables["sessions"])),
+        "clusters": describe_clusters(tables, tickers, day),
+        "screen": describe_screen(tables),
         "basis": verdict.basis,
         "cost_bps": subject.cost_bps,
         "evidence": {source: described for source, described in scored.items() if described},
@@ -94,7 +104,7 @@ def gather_content(
     return {
         "data": data,
         "subject": subject,
-        "target": targets[0],
+        "skipped": tables["skipped"].rows,
         "verdict": verdict,
         "warnings": [in_words(note) for note in notes if note.is_warning],
         "notes": [in_words(note) for note in notes if not note.is_warning],

@@ -1,14 +1,18 @@
 """The last session's forecasts, and each ticker's recent past."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
-from storage.tables import Ref
+from storage.tables import Ref, Refs
 from tasks.arrays.grid import Grid
 from tasks.evaluate.outcomes import read_moves
+from tasks.messages import skip_reasons
 from tasks.report.packing import Json, iso_days, numbers, pack_series
+from tasks.sources.files.tickers import TickerIndex
 
 FIGURES = ["expected_return", "prob_up", "score", *QUANTILES]
 PRICE_SESSIONS = 90
@@ -22,18 +26,37 @@ def read_forecasts(forecasts: Ref, as_of: pd.Timestamp) -> pd.DataFrame:
     return forecasts.read(filters=[("model", "=", ENSEMBLE), ("as_of", "=", as_of)]).sort_values(["ticker", "horizon"])
 
 
-def describe_tickers(rows: pd.DataFrame, members: Ref, as_of: pd.Timestamp) -> Json:
+def describe_tickers(rows: pd.DataFrame, names: Mapping[str, str]) -> Json:
     quotes = rows.drop_duplicates("ticker")
-    listings = members.read().sort_values("date", kind="stable")
-    # A day before the first listing uses that listing, as the universe does.
-    known = listings[listings["date"] <= max(as_of, listings["date"].min())]
-    names = quotes["ticker"].map(known.groupby("ticker")["name"].last())
     return {
         "ticker": quotes["ticker"].tolist(),
-        "name": names.mask(names == quotes["ticker"]).fillna("").tolist(),
+        "name": [names.get(ticker, "") for ticker in quotes["ticker"]],
         "close": numbers(quotes["close"], 10),
         "cluster": numbers(quotes["cluster"]),
         "is_outlier": quotes["is_outlier"].eq(True).tolist(),
+    }
+
+
+def describe_absent(tables: Refs, tickers: pd.Index, names: Mapping[str, str], day: pd.Timestamp) -> list[Json]:
+    """Every ticker that the prices or the listings have had and that has no forecast, with the reason."""
+    priced = pc.unique(tables["panel"].arrow(["ticker"], [("date", "<=", day)])["ticker"]).to_pylist()
+    reasons = dict.fromkeys([*priced, *names], "the universe does not list it on this day")
+    reasons |= skip_reasons(tables["skipped"].read())
+    whole = tables["quality"].read().query("ticker.notna() and date.isna()")
+    reasons |= {row.ticker: f"{row.kind}, {row.action}" for row in whole[~whole["ticker"].isin(priced)].itertuples()}
+    absent = sorted(reasons.keys() - set(tickers))
+    return [{"ticker": ticker, "name": names.get(ticker, ""), "reason": reasons[ticker]} for ticker in absent]
+
+
+def describe_watchlist(watchlist: list[str], tickers: pd.Index, absent: list[Json]) -> Json:
+    """The positions of those that have a forecast, and why the others have none."""
+    reasons = {row["ticker"]: row for row in absent}
+    index = TickerIndex([*tickers, *reasons])
+    wanted = pd.Index([index.find(text) or text for text in watchlist], dtype="str").unique()
+    unknown = {"name": "", "reason": "it is not in the prices"}
+    return {
+        "found": tickers.get_indexer(wanted.intersection(tickers)).tolist(),
+        "absent": [reasons.get(ticker, {"ticker": ticker, **unknown}) for ticker in wanted.difference(tickers)],
     }
 
 

@@ -11,12 +11,13 @@ import xxhash
 from jinja2 import DictLoader, Environment, StrictUndefined
 
 from tasks.report.packing import Json
+from tasks.wording import long_day
 
 FOLDER = Path(__file__).parent / "web"
-STYLES = ("theme", "layout", "tables", "charts")
+STYLES = ("theme", "layout", "tables", "charts", "print")
 # They share one scope, and each uses only those before it.
 SCRIPTS = (
-    *("dom", "format", "state", "axes", "readout", "chart"),
+    *("dom", "format", "state", "export", "axes", "readout", "chart"),
     *("freshness", "forecasts", "ticker", "scores", "evidence", "account", "clusters", "main"),
 )
 
@@ -31,10 +32,14 @@ class Assets:
 
     @classmethod
     def load(cls, folder: Path = FOLDER) -> "Assets":
+        def read(*paths: str) -> str:
+            return "\n".join((folder / path).read_text("utf-8") for path in paths)
+
         return cls(
             {path.name: path.read_text("utf-8") for path in sorted(folder.glob("templates/*.html"))},
-            "\n".join((folder / "styles" / f"{name}.css").read_text("utf-8") for name in STYLES),
-            "\n".join((folder / "scripts" / f"{name}.js").read_text("utf-8") for name in SCRIPTS),
+            read("uplot/uPlot.min.css", *(f"styles/{name}.css" for name in STYLES)),
+            f"/* uPlot\n{read('uplot/LICENSE')}*/\n"
+            + read("uplot/uPlot.iife.min.js", *(f"scripts/{name}.js" for name in SCRIPTS)),
         )
 
     @property
@@ -62,7 +67,7 @@ def _environment(templates: tuple[tuple[str, str], ...]) -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "allow_nan": False, "separators": (",", ":")}
-    environment.filters |= {"long_day": lambda day: f"{day:%A} {day.day} {day:%B %Y}", "grouped": "{:,}".format}
+    environment.filters |= {"long_day": long_day, "grouped": "{:,}".format}
     return environment
 
 

@@ -19,10 +19,10 @@ MAX_LOG_GAP = 4
 class Dropout(nn.Module):
     """Dropout with its own generator. Models that use torch's global one have to take turns, as nn.Dropout would."""
 
-    def __init__(self, share: float | str) -> None:
+    def __init__(self, share: float = 0) -> None:
         super().__init__()
-        # The trainer settles "auto".
-        self.share = 0.0 if isinstance(share, str) else share
+        # The trainer sets both.
+        self.share = share
         self.generator: torch.Generator | None = None
 
     def forward(self, values: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def dense(inputs: int, width: int, depth: int, settings: NetworkSettings) -> nn.
     layers: list[nn.Module] = []
     activation, inputs_per_unit = ACTIVATIONS[settings.activation]
     for size in [inputs, *[width] * depth][:depth]:
-        layers += [nn.Linear(size, width * inputs_per_unit), activation(), Dropout(settings.dropout)]
+        layers += [nn.Linear(size, width * inputs_per_unit), activation(), Dropout()]
     return nn.Sequential(*layers)
 
 
@@ -84,7 +84,7 @@ class Recurrent(Reader):
             cell(size, settings.width, batch_first=True, bidirectional=is_bidirectional, **options)
             for size in [features, *[self.width] * (settings.depth - 1)]
         )
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = Dropout()
 
     def forward(self, windows: Tensor) -> Tensor:
         for layer in self.layers:

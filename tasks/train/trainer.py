@@ -28,6 +28,8 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "rmsprop": torch.optim.RMSprop,
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
+# Saved beside the weights, so that an update goes on as the fit ended.
+DROPOUT = "dropout"
 MIN_STEPS = 120
 PREDICTION_BATCH = 2048
 # A small history is cut into at least this many batches.
@@ -89,7 +91,7 @@ class Learner:
                 module.flatten_parameters()
         self.optimizer = OPTIMIZERS[settings.optimizer](network.parameters(), weight_decay=settings.weight_decay)
         self.scored_sessions = settings.window if settings.many_to_many and network.reader.is_causal else 1
-        self.steps_done = 0
+        self.steps_done, self.dropout = 0, 0.0
         has_bf16 = self.device.type == "cpu" and torch.bfloat16 in onednn_dtypes()
         self.dtype = torch.bfloat16 if has_bf16 and settings.precision == "auto" else torch.float32
         self.draws_globally = self._draws_globally()
@@ -108,11 +110,17 @@ class Learner:
         passes = self.settings.epochs * rows // (self._batch(rows) * self.scored_sessions)
         return min(self.settings.steps, max(passes, MIN_STEPS))
 
-    def settle_dropout(self, rows: int) -> None:
+    def dropout_for(self, rows: int) -> float:
+        if self.settings.dropout != "auto":
+            return self.settings.dropout
         passes = self.steps_for(rows) * self._batch(rows) * self.scored_sessions / rows
+        return min(DROPOUT_A_PASS * max(passes - 1, 0), MAX_AUTO_DROPOUT)
+
+    def set_dropout(self, share: float) -> None:
+        self.dropout = share
         for module in self.network.modules():
-            if isinstance(module, Dropout) and self.settings.dropout == "auto":
-                module.share = min(DROPOUT_A_PASS * max(passes - 1, 0), MAX_AUTO_DROPOUT)
+            if isinstance(module, Dropout):
+                module.share = share
 
     def _batch(self, rows: int) -> int:
         return max(min(self.settings.batch_size, rows // MIN_BATCHES) // self.scored_sessions, 1)
@@ -153,15 +161,17 @@ class Learner:
         return outputs
 
     def weights(self) -> Weights:
-        return {name: values.cpu().numpy().copy() for name, values in self.average.state_dict().items()}
+        state = {name: values.cpu().numpy().copy() for name, values in self.average.state_dict().items()}
+        return state | {DROPOUT: np.array([self.dropout])}
 
     def restart_from(self, weights: Weights) -> None:
         load_weights(self.network, weights)
+        self.set_dropout(weights[DROPOUT].item())
         self.steps_done = 0
 
 
 def load_weights(network: Network, weights: Weights) -> None:
-    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items() if name != DROPOUT})
 
 
 @torch.no_grad()
@@ -186,7 +196,7 @@ class NeuralModel(Model):
         recent = data.labelled(data.cells(start=data.split.validation_start))
 
         steps = learner.steps_for(len(training))
-        learner.settle_dropout(len(training))
+        learner.set_dropout(learner.dropout_for(len(training)))
         with progress(f"train {self.name}", steps) as advance:
             loss = Loss(data, data.split.training_end, device)
             checked = np.sort(np.random.default_rng(seed).permutation(recent)[:MAX_VALIDATION_ROWS])

@@ -52,7 +52,7 @@ def printed(write):
 
 
 def test_a_backtest_of_a_frame_runs_inside_an_event_loop_and_shows_as_a_short_summary(result):
-    assert repr(result).startswith("Backtest of us 'first', to 2024-03-28\nBased on a backtest: 123 sessions")
+    assert repr(result).startswith("Backtest of us 'first', to 2024-03-28\nOver 123 sessions of a backtest, ")
     assert len(repr(result).splitlines()) < 15 and result.report.exists()
     assert result.settings["train.steps"] == 40
     assert list(result.returns) == ["net", "gross", "benchmark"] and result.returns.index[0] == pd.Timestamp(

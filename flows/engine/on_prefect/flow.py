@@ -30,7 +30,8 @@ from flows.engine.run import Run, running
 from storage.cache import StageCache
 from storage.errors import AfterbellError, SettingsError
 from storage.tables import Ref, Refs
-from tasks.messages import VerdictText, in_words
+from tasks.evaluate.wording import VerdictText
+from tasks.messages import in_words
 from tasks.progress import watched_by
 from tasks.stage import Stage
 

@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tasks.messages import VerdictText
+from tasks.evaluate.wording import VerdictText
 from tests.flows.desk import Desk, ran, small_market
 
 SETTINGS = 'prices = "prices"\nrefit = "yearly"\n[train]\nmodels = ["mlp"]\nsteps = 20\nbaselines = ["ewma"]\n'

@@ -6,7 +6,7 @@ from storage.schemas.evaluation import OTHER_TRIES
 from tasks.arrays.significance import critical_t, t_statistic
 from tasks.evaluate.settings import EvaluateSettings
 from tasks.evaluate.task import ablate
-from tasks.messages import VerdictText
+from tasks.evaluate.wording import VerdictText
 from tests.tasks.evaluate.markets import forecasts_of, future, judge_on, noisy_view, panel_of, random_returns, traded
 
 COMMAND = "afterbell backtest us --start 2022-01-01"

@@ -16,7 +16,7 @@ from flows.steps.deliver import report
 from flows.steps.evidence import trade
 from storage.cache import StageCache
 from storage.schemas.fit import CLUSTER_MEANS, CLUSTERS, CURVES, FEATURE_GROUPS, HISTORY
-from storage.schemas.forecasts import FORECASTS, SKIPPED
+from storage.schemas.forecasts import FORECASTS, REASONS, SKIPPED
 from storage.schemas.market import MEMBERS, PANEL, QUALITY
 from storage.schemas.text import HEADLINES
 from storage.tables import conform
@@ -43,7 +43,9 @@ class Finished:
         """Each row is (session, ticker, text, sentiment)."""
         frame = pd.DataFrame(rows, columns=["date", "ticker", "text", "sentiment"])
         days = pd.to_datetime(frame["date"])
-        frame = frame.assign(date=days, published_at=days.dt.tz_localize("UTC"), is_after_close=days == AS_OF)
+        frame = frame.assign(
+            date=days, published_at=days.dt.tz_localize("UTC") + pd.Timedelta("21:15:00"), is_after_close=days == AS_OF
+        )
         headlines = self.save(frame, HEADLINES)
         self.forecasts = replace(self.forecasts, text=Text(None, headlines))
         return self
@@ -105,7 +107,8 @@ def finish(folder, sessions, returns, names=None, **settings):
     )
     finished = Finished(run, None, None, {}, {})
     save, bars = finished.save, panel_of(returns).assign(log_return=lambda bars: bars["settled_return"])
-    listing = pd.DataFrame({"date": returns.index[0], "ticker": tickers, "name": tickers.map(names or {})})
+    listed = tickers.union(list(names or {}))
+    listing = pd.DataFrame({"date": returns.index[0], "ticker": listed, "name": listed.map(names or {})})
     members = save(listing.assign(industry="Toys"), MEMBERS)
     finished.inputs = Inputs(sessions, Prices(None, members), None, save(bars, PANEL), returns.index)
 
@@ -124,6 +127,8 @@ def finish(folder, sessions, returns, names=None, **settings):
     tonight = pd.concat(forecasts_of(expected * horizon, horizon=horizon) for horizon in HORIZONS)
     tonight["cluster"] = tonight["ticker"].map(clusters.set_index("ticker")["cluster"])
     finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit, fit.cutoff, None, [], [])
+    reasons = pd.DataFrame({"as_of": AS_OF, "ticker": tickers.repeat(2), "group": ["momentum", "text"] * len(tickers)})
+    run.results.reasons = save(reasons.assign(push=[0.5, -0.2] * len(tickers)), REASONS)
     return finished.with_skipped([]).judged()
 
 

@@ -74,4 +74,4 @@ def test_3500_tickers_with_long_headlines_and_a_full_record_stay_under_15_mb(tmp
     data = data_of(report)
     assert report.stat().st_size < 15_000_000
     assert len(data["earlier"]["5"]["days"]) == 60
-    assert [items[0][0] for items in data["headlines"].values()] == ["2024-03-08"] * 3500
+    assert [items[0][0] for items in data["headlines"].values()] == ["2024-03-08T16:15"] * 3500

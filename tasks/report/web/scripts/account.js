@@ -5,7 +5,7 @@ const ACCOUNT_COLUMNS = [
   ["total_return", "Return", signedPercent(1), "Compounded over the period, after costs"],
   ["benchmark_total_return", "Mean's", signedPercent(1), "The same for the tradable tickers' mean"],
   ["excess", "Excess a year", signedPercent(1), "The mean daily difference between the two, times 252"],
-  ["excess_error", "Its error", percent(1), "The standard error of the excess"],
+  ["excess_error", "Its error", percent(1), "The standard error of the excess: luck often moves it by up to twice this"],
   ["information_ratio", "Information ratio", fixed(2), "The excess over its volatility"],
   ["excess_at_double_costs", "At 2× costs", signedPercent(1), "The excess if the same trades had cost twice as much"],
   ["costs", "Costs a year", percent(1), "As a share of the account"],
@@ -39,20 +39,23 @@ function ordersCard([source, { orders, ordered_on }]) {
   if (!orders.length) return source === "live" && card(title, `It has none for the next open. ${advice}`);
   const columns = [
     { title: "Ticker", look: "text", cell: (row) => html("bdi", {}, row.ticker) },
-    { title: "Name", look: "text", cell: (row) => html("bdi", { lang: data.language }, row.name) },
+    { title: "Name", look: "words", cell: (row) => html("bdi", { lang: data.language }, row.name) },
     { title: "Side", look: "text", cell: (row) => row.side },
     { title: "Shares", cell: (row) => whole(row.shares) },
     { title: "Value", cell: (row) => whole(row.value) },
     { title: "Cost", cell: (row) => priceFormat(row.price)(row.cost) },
-    { title: "Reason", look: "text", cell: (row) => row.reason },
+    { title: "Reason", look: "words", cell: (row) => row.reason },
   ];
   const caption = `For the open after ${ordered_on[0]}, sized at that close. ${advice}`;
-  return card(title, caption, html("div", { class: "orders" }, table(title, columns, orders)));
+  const download = html("div", { class: "toolbar end" }, downloadButton("orders", () => orders));
+  return card(title, caption, html("div", { class: "orders" }, table(title, columns, orders)), download);
 }
 
 function startAccount() {
   const accounts = Object.entries(data.accounts);
   // A night's stored backtest ended earlier, so its last orders are history.
   const current = accounts.filter(([source]) => source === "live" || data.kind === "backtest");
-  if (accounts.length) fill(byId("accounts"), accounts.map(accountCard), current.map(ordersCard));
+  byId("tomorrow").append(...current.map(ordersCard).filter(isPresent));
+  const tested = accounts.toSorted(([one], [other]) => (other === data.basis) - (one === data.basis));
+  if (byId("accounts")) fill(byId("accounts"), tested.map(accountCard));
 }

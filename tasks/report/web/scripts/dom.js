@@ -31,21 +31,27 @@ const card = (...parts) => html("div", { class: "card" }, titled(...parts));
 
 // A column is {title, cell(row), look, help}. The first one names the row.
 function table(label, columns, rows) {
-  const heads = columns.map(({ title, look, help }) => html("th", { scope: "col", class: look, title: help }, title));
-  const cells = (row) =>
-    columns.map(({ cell, look }, at) => html(at ? "td" : "th", { scope: !at && "row", class: look }, cell(row)));
-  const body = rows.map((row) => html("tr", { class: row.role }, cells(row)));
-  return html(
-    "div",
-    { class: "scroll", tabindex: 0, role: "group", "aria-label": label },
-    html("table", { class: "scores" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, body)),
-  );
+  const heads = columns.map(({ title, look }) => html("th", { scope: "col", class: look }, title));
+  const cell = (row, { title, cell, look }, at) =>
+    html(at ? "td" : "th", { scope: !at && "row", class: look, "data-title": title }, cell(row));
+  const body = rows.map((row) => html("tr", { class: row.role }, columns.map((column, at) => cell(row, column, at))));
+  const whole = html("table", { class: "scores" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, body));
+  return [html("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label }, whole), terms(columns)];
 }
+
+function terms(columns) {
+  const entries = columns.flatMap(({ title, help }) => (help ? [html("dt", {}, title), html("dd", {}, `${help}.`)] : []));
+  return entries.length > 0 && html("details", { class: "terms" }, html("summary", {}, "What the columns mean"), html("dl", {}, entries));
+}
+
+const link = (click, ...children) => html("button", { type: "button", class: "link", click }, children);
 
 // Each choice is [value, label].
 function radios(name, choices, chosen, choose) {
   return choices.map(([value, label]) => {
-    const input = html("input", { type: "radio", name, checked: value === chosen && "", change: () => choose(value) });
+    // Or after Back, the browser would restore the switch apart from what it switches.
+    const attributes = { type: "radio", name, autocomplete: "off", checked: value === chosen && "" };
+    const input = html("input", { ...attributes, change: () => choose(value) });
     return html("label", {}, input, String(label));
   });
 }

@@ -132,17 +132,17 @@ function drawEvidence() {
   if (!scores) {
     const note =
       "No forecast at this horizon has been scored yet. Scores appear here after a backtest, or as published forecasts come due.";
-    return fill(byId("evidence"), emptyNote(note));
+    return fill(byId("scores"), emptyNote(note));
   }
-  const charts = html(
+  const pictures = html(
     "div",
     { class: "grid" },
     [skillCard, returnsCard, calibrationCard, coverageCard].map((draw) => draw(scores)),
   );
   fill(
-    byId("evidence"),
+    byId("scores"),
     evidenceLede(scores),
-    charts,
+    pictures,
     modelScores(scores),
     liquidityScores(scores),
     realisedCard(scores),

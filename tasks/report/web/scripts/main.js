@@ -11,4 +11,5 @@ startForecasts();
 startTicker();
 startAccount();
 startEvidence();
+startCharts();
 setTimeout(startClusters);

@@ -1,16 +1,16 @@
 // The tables of scores. docs/evaluation.md defines each figure.
 
 const SCORE_COLUMNS = [
-  ["rank_ic", "Rank IC", fixed(3), "The daily rank correlation of the score with the outcome"],
-  ["rank_ic_t", "t", fixed(1), "The rank IC's t-statistic"],
+  ["rank_ic", "Rank IC", fixed(3), "How well each day's ranking matched the returns that followed: 0 is chance, and 0.05 is useful"],
+  ["rank_ic_t", "t", fixed(1), "The rank IC over its standard error. Luck often reaches 2, and seldom 3"],
   ["rank_ic_open", "From open", fixed(3), "Rank IC from the next open, when a trade is first possible"],
   ["r2_vs_zero", "R²", fixed(4), "The squared error saved against forecasting no change"],
   ["direction_accuracy", "Right way", percent(1), "How often the sign was right"],
   ["direction_base_rate", "Base rate", percent(1), "How often the better of always up and always down was right"],
-  ["pinball_vs_ewma", "Pinball ÷ EWMA", fixed(3), "The quantiles' loss: under 1 beats the EWMA baseline"],
+  ["pinball_vs_ewma", "Pinball ÷ EWMA", fixed(3), "The error of the ranges, against ranges from recent volatility alone: under 1 is better"],
   ["coverage_80", "80% cover", percent(1), "The share of outcomes inside the 80% range"],
-  ["long_short_net", "Decile spread", signedPercent(1), "Top minus bottom a year, after costs: a diagnostic"],
-  ["long_short_sharpe", "Sharpe", fixed(2), "Top minus bottom, after costs"],
+  ["long_short_net", "Decile spread", signedPercent(1), "The best tenth less the worst, a year, after costs: a diagnostic"],
+  ["long_short_sharpe", "Sharpe", fixed(2), "The decile spread over its volatility"],
   ["break_even_bps", "Break-even bps", fixed(1), "The cost at which top minus bottom earns nothing"],
 ];
 const LIQUIDITY_COLUMNS = [
@@ -62,15 +62,15 @@ function liquidityScores({ models: [ensemble] }) {
 function ablationScores() {
   const rows = data.ablation.filter(({ horizon }) => horizon === chosen.horizon);
   const columns = [
-    { title: "Group", look: "text", cell: (row) => row.group },
+    { title: "Part", look: "text", cell: (row) => row.group },
     { title: "Measure", look: "text", cell: (row) => ABLATION_METRICS[row.metric] },
     { title: "With", cell: (row) => brief(row.with_group) },
     { title: "Without", cell: (row) => brief(row.without_group) },
     { title: "t", cell: (row) => signed(1)(row.t) },
-    { title: "Finding", look: "text", cell: (row) => row.finding },
+    { title: "Finding", look: "words", cell: (row) => row.finding },
   ];
   const [title, caption] = [
-    "What each feature group adds",
+    "What each part adds",
     `The same backtest without it. A positive t means that it helps. ${data.text_coverage}`,
   ];
   return rows.length > 0 && card(title, caption, table(title, columns, rows));

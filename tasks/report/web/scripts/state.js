@@ -14,13 +14,25 @@ function unpack({ scales, rows }, index) {
   return values;
 }
 
-const chosen = {
-  horizon: data.horizons[0],
-  // A position in data.tickers, or -1 if nothing was forecast.
-  ticker: data.forecasts[data.horizons[0]].rank.indexOf(1),
-  source: data.basis in data.evidence ? data.basis : Object.keys(data.evidence)[0],
+// The values that each choice may take, the first by default. The address holds the others, as text.
+const ranks = data.forecasts[data.horizons[0]].rank;
+const CHOICES = {
+  horizon: { values: data.horizons },
+  // A position in data.tickers. None if nothing was forecast.
+  ticker: { values: [...ranks.keys()].sort((one, other) => ranks[one] - ranks[other]), text: (index) => data.tickers.ticker[index] },
+  source: { values: Object.keys(data.evidence).sort((one, other) => (other === data.basis) - (one === data.basis)) },
+  cluster: { values: data.clusters?.described.map(({ number }) => number) ?? [] },
+  // A column's title, after a minus if it descends. These two may be any text.
+  sort: { usual: "Rank" },
+  search: { usual: "" },
 };
+const chosen = {};
 const watchers = [];
+
+for (const [name, { values, text = String, usual }] of Object.entries(CHOICES)) {
+  const given = new URLSearchParams(location.search).get(name);
+  chosen[name] = values ? (values.find((value) => text(value) === given) ?? values[0]) : (given ?? usual);
+}
 
 // Draws now, and again whenever one of those choices changes.
 function watch(names, draw) {
@@ -30,8 +42,28 @@ function watch(names, draw) {
 
 function choose(name, value) {
   chosen[name] = value;
+  const [address, { text = String, usual }] = [new URL(location), CHOICES[name]];
+  if (value === usual) address.searchParams.delete(name);
+  else address.searchParams.set(name, text(value));
+  history.replaceState(null, "", address);
   for (const { names, draw } of watchers) if (names.includes(name)) draw();
 }
+
+function showTicker(index) {
+  choose("ticker", index);
+  byId("ticker").scrollIntoView();
+}
+
+function showCluster(number) {
+  choose("cluster", number);
+  byId("cluster").scrollIntoView();
+}
+
+const tickerName = (index) => [
+  html("bdi", {}, data.tickers.ticker[index]),
+  data.tickers.name[index] ? [" ", html("bdi", { lang: data.language }, data.tickers.name[index])] : null,
+];
+const tickerLink = (index) => link(() => showTicker(index), tickerName(index));
 
 const priceAt = (index, logReturn) => (isPresent(logReturn) ? data.tickers.close[index] * Math.exp(logReturn) : null);
 

@@ -16,9 +16,9 @@ function fanAxis() {
   const ahead = data.horizons.map((horizon) => today + horizon * stretch);
   return {
     xs: [...past.xs, ...ahead],
-    ticks: (width) => [
-      ...past.ticks(width / (1 + FAN_SHARE)).filter(([at]) => at < today * 0.95),
-      [ahead.at(-1), dayAndMonth(data.targets[data.horizons.at(-1)])],
+    ticks: (low, high, width) => [
+      ...past.ticks(low, high, (width * (Math.min(today, high) - low)) / (high - low)).filter(([at]) => at < today - (high - low) / 25),
+      ...(ahead.at(-1) <= high ? [[ahead.at(-1), dayAndMonth(data.targets[data.horizons.at(-1)])]] : []),
     ],
     title: (at) => (at <= today ? past.title(at) : `Forecast for ${data.targets[data.horizons[at - today - 1]]}`),
   };
@@ -44,7 +44,7 @@ function fanChart(index) {
     height: 230,
     across: fanAxis(),
     format: priceFormat(data.tickers.close[index]),
-    divide: { x: past.length - 1, before: "", after: "forecast" },
+    divide: { x: past.length - 1, after: "forecast" },
     layers: [
       { kind: "line", look: "ink", name: "Adjusted close", ys: past },
       { kind: "line", look: "series-0 dashed", name: "Expected", ys: fan("expected_return") },
@@ -59,8 +59,8 @@ function horizonTable(index) {
   const columns = [
     { title: "For", look: "text", cell: (horizon) => data.targets[horizon] },
     { title: "Price", cell: (horizon) => format(priceAt(index, figure("expected_return", horizon))) },
-    { title: "Expected", look: "wide-only", cell: (horizon) => returnCell(figure("expected_return", horizon)) },
-    { title: "80% range", cell: (horizon) => priceRange(index, horizon) },
+    { title: "Expected", cell: (horizon) => returnCell(figure("expected_return", horizon)) },
+    { title: "80% range", look: "range", cell: (horizon) => priceRange(index, horizon) },
     { title: "P(rise)", cell: (horizon) => asChance(figure("prob_up", horizon)) },
   ];
   return table("Forecasts at each horizon", columns, data.horizons);
@@ -87,7 +87,7 @@ function earlierForecasts(index) {
     tickFormat: briefPercent,
     layers: [
       { kind: "dots", look: "ink", name: "Inside", ys: where(true) },
-      { kind: "diamonds", look: "series-5", name: "Outside", ys: where(false) },
+      { kind: "rings", look: "series-5", name: "Outside", ys: where(false) },
       { kind: "line", look: "series-0 dashed", name: "Expected", ys: expected },
       { kind: "band", look: "series-0", name: "80% range", ys: low, highs: high },
     ],
@@ -105,16 +105,24 @@ function sentimentCell(sentiment) {
 }
 
 function headlineList(title, items) {
-  const line = ([day, text, sentiment, isAfterClose]) =>
+  const line = ([published, text, sentiment, isAfterClose]) =>
     html(
       "li",
       {},
-      html("time", { datetime: day, title: "The first session whose forecast could read it" }, dayAndMonth(day)),
-      html("span", {}, html("bdi", { lang: data.language }, text), isAfterClose && html("small", {}, " after the close")),
+      html("time", { datetime: published }, dayAndMonth(published), html("small", {}, published.slice(11))),
+      html("span", {}, html("bdi", { lang: data.language }, text), isAfterClose && [" ", html("b", { class: "chip late" }, "after the close")]),
       sentimentCell(sentiment),
     );
   const list = items ? html("ul", {}, items.map(line)) : null;
-  return html("div", { class: "headlines" }, titled(title, items ? "" : "None in the last four months.", list));
+  return html("div", { class: "headlines" }, titled(title, items ? "By the exchange's clock. The price has not yet answered news from after the close." : "None in the last four months.", list));
+}
+
+// The reasons are those of the shortest horizon's score.
+function why(index) {
+  const rank = (horizon) => `${whole(data.forecasts[horizon].rank[index])} of ${whole(data.tickers.ticker.length)}`;
+  const [nearest, ahead] = [data.horizons[0], (horizon) => `${counted(horizon, "session")} ahead`];
+  const other = chosen.horizon !== nearest && `It ranks ${rank(chosen.horizon)}, ${ahead(chosen.horizon)}. `;
+  return html("p", { id: "why" }, other, `It ranks ${rank(nearest)}, ${ahead(nearest)}. `, data.reasons[index]);
 }
 
 function drawTicker() {
@@ -126,17 +134,17 @@ function drawTicker() {
     html("h2", {}, html("bdi", {}, ticker[index]), " ", html("small", { lang: data.language }, name[index])),
     html("span", { class: "chip" }, `Close ${priceFormat(close[index])(close[index])}`),
     isPresent(cluster[index]) &&
-      html("span", { class: "chip" }, clusterSwatch(cluster[index]), `Cluster ${cluster[index]}`),
+      html("button", { type: "button", class: "chip", click: () => showCluster(cluster[index]) }, clusterSwatch(cluster[index]), `Cluster ${cluster[index]}`),
     is_outlier[index] && html("span", { class: "chip alert" }, "◆ Outlier: far from its own past"),
   );
   const news = data.headlines && [
     headlineList("Latest headlines", data.headlines[index]),
     data.headlines.market && headlineList("Market headlines", data.headlines.market),
   ];
-  fill(byId("ticker"), heading, fanChart(index), horizonTable(index), earlierForecasts(index), news);
+  fill(byId("ticker"), heading, why(index), fanChart(index), horizonTable(index), earlierForecasts(index), news);
 }
 
 function startTicker() {
-  if (chosen.ticker < 0) fill(byId("ticker"), emptyNote("No ticker could be forecast on this session."));
+  if (!isPresent(chosen.ticker)) fill(byId("ticker"), emptyNote("No ticker could be forecast on this session."));
   else watch(["ticker", "horizon"], drawTicker);
 }
