@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from flows.config import Config
-from flows.config.layers import NO_SETTINGS
 from flows.engine.results import Forecasts, Inputs, Period, Scores
 from flows.engine.run import Run
 from flows.nightly import forecast_periods
@@ -42,7 +41,7 @@ def run_backtest(
 ) -> None:
     first, last = _span(start, end)
     if first is None:
-        raise SettingsError("A backtest needs a --start.")
+        raise SettingsError("A backtest needs a start.")
     if output:
         check_export_path(Path(output))
     ablated = {name: _config_without(run.config, name) for name in map(str.strip, without.split(",")) if name}
@@ -151,7 +150,7 @@ def _backtest(
     output: str = "",
     all_models: bool = False,
     home: str = "",
-    config: Config = NO_SETTINGS,
+    config_file: str = "",
     label: str = "",
     without: str = "",
 ) -> Run:
@@ -163,17 +162,17 @@ def _backtest(
         end: The last. Empty is the data's last.
         fit_once: Fit just before the start, and never again.
         ablate: Also measure what the clusters and the text add.
-        overrides: Settings for this run, each as section.key=value.
+        overrides: Settings for this run, each as section.key=value: train.steps=500, or tickers=AAPL,MSFT.
         output: A .parquet, .csv or .xlsx file for the forecasts.
         all_models: Write the members' and baselines' rows too.
         home: The folder that holds the pipelines.
-        config: Settings for this run. A field that is left empty keeps the pipeline's own value.
+        config_file: A TOML file of settings for this run, under `overrides`.
         label: A name for the trial, by which to compare it. A labelled trial is never pruned.
         without: Ablate these feature groups, plug-ins or members instead, as a,b.
     """
     from flows.engine.on_prefect.flow import running_on_prefect
 
-    with running_on_prefect(name, home, config, overrides, label, start=start) as run:
+    with running_on_prefect(name, home, config_file, overrides, label, start=start) as run:
         run_backtest(run, start, end, fit_once, ablate, output, all_models, without)
     return run
 

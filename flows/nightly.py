@@ -5,8 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from flows.config import Config
-from flows.config.layers import NO_SETTINGS
 from flows.engine.results import Fit, Forecasts, Inputs, Period
 from flows.engine.run import Run
 from flows.steps import deliver, evidence, fit, load, own
@@ -16,7 +14,7 @@ from tasks.progress import Advance
 
 
 def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = False) -> None:
-    asked = load.parse_day(as_of, "--as-of")
+    asked = load.parse_day(as_of, "as_of")
     if output:
         check_export_path(Path(output))
     sessions = load.calendar(run)
@@ -67,7 +65,7 @@ def _nightly(
     output: str = "",
     all_models: bool = False,
     home: str = "",
-    config: Config = NO_SETTINGS,
+    config_file: str = "",
     label: str = "",
 ) -> Run:
     """Forecast from the latest close. A run that sets a date or any setting is a trial, and publishes nothing.
@@ -75,17 +73,17 @@ def _nightly(
     Args:
         name: The pipeline.
         as_of: The session to forecast from, as YYYY-MM-DD. Empty is the latest.
-        overrides: Settings for this run, each as section.key=value.
+        overrides: Settings for this run, each as section.key=value: train.steps=500, or tickers=AAPL,MSFT.
         until: The stage to stop after.
         output: A .parquet, .csv or .xlsx file for the forecasts.
         all_models: Write the members' and baselines' rows there too.
         home: The folder that holds the pipelines.
-        config: Settings for this run. A field that is left empty keeps the pipeline's own value.
+        config_file: A TOML file of settings for this run, under `overrides`.
         label: A name for the trial, by which to compare it. A labelled trial is never pruned.
     """
     from flows.engine.on_prefect.flow import running_on_prefect
 
-    with running_on_prefect(name, home, config, overrides, label, until, as_of=as_of) as run:
+    with running_on_prefect(name, home, config_file, overrides, label, until, as_of=as_of) as run:
         run_night(run, as_of, output, all_models)
     return run
 

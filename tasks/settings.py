@@ -2,7 +2,7 @@
 
 import csv
 import io
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -29,14 +29,8 @@ CommaList = Annotated[list[Item], BeforeValidator(_split_commas)]
 OwnName = Annotated[str, Field(pattern=r"^\+?[^+.]{1,64}$")]
 
 
-def _without_defaults(schema: dict[str, Any]) -> None:
-    """Drops the built-in defaults, which Prefect's form would show and submit in place of the pipeline's values."""
-    for field in schema.get("properties", {}).values():
-        field.pop("default", None)
-
-
 class Settings(BaseModel):
-    """A group of settings. A field's docstring is its help in the settings file, the manual and the Prefect UI."""
+    """A group of settings. A field's docstring is its help in the settings file and the manual."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -44,5 +38,4 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        json_schema_extra=_without_defaults,
     )

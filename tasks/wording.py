@@ -1,10 +1,18 @@
 """Phrases that several stages' messages share."""
 
+import unicodedata
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
+UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
+
+
+def printable_line(value: object) -> str:
+    return "".join(" " if unicodedata.category(char) in UNPRINTABLE else char for char in str(value))
 
 
 def name_some(names: list[str], most: int = 5) -> str:

@@ -13,7 +13,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # Their fixtures start real processes. They go first, so that no worker is left with one of them at the end.
-LONGEST = ("tests/flows/service/", "tests/test_manual.py")
+LONGEST = ("tests/flows/service/", "tests/flows/test_scheduled_night.py", "tests/test_manual.py")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -46,7 +46,7 @@ def demo(home: Home = None) -> None:
     from flows.config.layers import DEMO, find_home
 
     start = set_up_demo(find_home(home), datetime.now(UTC))
-    _run_flows(DEMO, home, {}, [], backtest={"start": start, "fit_once": True}, nightly={})
+    _run_flows(DEMO, home, None, [], backtest={"start": start, "fit_once": True}, nightly={})
 
 
 @app.command()
@@ -80,9 +80,9 @@ def run(
 ) -> None:
     """Run the nightly flow now. With a date, inputs or settings of its own, it is a trial and publishes nothing."""
     check_stage_name(until)
-    settings = _settings(config, tickers=tickers, watchlist=watchlist, prices=prices, news=news)
+    overrides = _overrides(sets, tickers=tickers, watchlist=watchlist, prices=prices, news=news)
     parameters = {"as_of": as_of, "until": until, "output": str(output or ""), "all_models": all_models, "label": label}
-    _run_flows(name, home, settings, sets or [], nightly=parameters)
+    _run_flows(name, home, config, overrides, nightly=parameters)
 
 
 @app.command()
@@ -111,10 +111,10 @@ def backtest(
     if parts and not ablate:
         raise SettingsError(f"backtest takes one pipeline. To measure what {parts[0]} adds, write --ablate {parts[0]}.")
     fit_once = refit == "never"
-    settings = _settings(config, tickers=tickers, prices=prices, news=news, refit=None if fit_once else refit)
+    overrides = _overrides(sets, tickers=tickers, prices=prices, news=news, refit=None if fit_once else refit)
     replay = {"start": start, "end": end, "fit_once": fit_once, "ablate": ablate, "without": ",".join(parts or [])}
     files = {"output": str(output or ""), "all_models": all_models, "label": label}
-    _run_flows(name, home, settings, sets or [], backtest=replay | files)
+    _run_flows(name, home, config, overrides, backtest=replay | files)
 
 
 @app.command()
@@ -192,9 +192,9 @@ def check(
 ) -> None:
     """Show how price files are read, and what is wrong in them."""
     from flows.cli.check import check_files
-    from flows.config.layers import compose, run_layer
+    from flows.config.layers import compose, read_run_file, run_layer
 
-    check_files(path, compose(market, {}, run_layer(_settings(config), sets or [])), output, quality, console)
+    check_files(path, compose(market, {}, run_layer(read_run_file(config), sets or [])), output, quality, console)
 
 
 @app.command()
@@ -222,24 +222,21 @@ def env(home: Home = None) -> None:
     typer.echo(shell_exports(find_home(home)))
 
 
-def _settings(config: Path | None, **flags: object) -> dict[str, Any]:
-    """What --config and the flags set. Parameters are recorded, so the file's webhook, a secret, is left out."""
-    from flows.config.layers import read_settings_file
-
-    saved = {key: value for key, value in (read_settings_file(config) if config else {}).items() if key != "notify"}
-    return saved | {key: str(value) for key, value in flags.items() if value is not None}
+def _overrides(sets: list[str] | None, **flags: object) -> list[str]:
+    """The flags as lines of settings, which --set overrules."""
+    return [*(f"{key}={value}" for key, value in flags.items() if value is not None), *(sets or [])]
 
 
-def _run_flows(name: str, home: Path | None, config: dict[str, Any], sets: list[str], **flows: dict[str, Any]) -> None:
+def _run_flows(name: str, home: Path | None, config: Path | None, sets: list[str], **flows: dict[str, Any]) -> None:
     """Runs each flow that is named, with its parameters, and prints the last one's summary."""
-    from flows.config.layers import find_home, load_pipeline
+    from flows.config.layers import find_home, load_pipeline, read_run_file
     from flows.service.connection import connected
 
     if any(line.strip().startswith("notify.") for line in sets):
         raise SettingsError("notify can't be set for one run: set it in the pipeline's afterbell.toml.")
     # A mistake in the settings shouldn't wait for Prefect to start.
-    folder = load_pipeline(name, find_home(home), config, sets).folder
-    shared = {"name": name, "home": str(folder.parent), "config": config, "overrides": sets}
+    folder = load_pipeline(name, find_home(home), read_run_file(config), sets).folder
+    shared = {"name": name, "home": str(folder.parent), "config_file": str(config or ""), "overrides": sets}
     with connected(folder) as connection:
         from flows.cli.summary import print_summary, progress_bars
         from tasks.progress import progress

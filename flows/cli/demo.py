@@ -1,5 +1,6 @@
 """Sets up the `demo` pipeline."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from storage.errors import SettingsError
 # The market is simulated four years at a time, and a new one ends at the last close. Its last year is backtested.
 ERA_SESSIONS, BACKTEST_SESSIONS = 1003, 251
 ERA_BOUND = pd.DateOffset(years=5)
+MARKET = Simulation(reversal=0.35, small_move_momentum=0.8)
 PRICES = ["open", "high", "low", "close"]
 DESCRIPTION = "SIMULATED MARKET: invented prices and headlines, with a planted signal. No real skill is shown."
 SETTINGS = f"""\
@@ -50,9 +52,9 @@ def set_up_demo(home: Path, now: datetime) -> str:
 
 def _simulate(eras: list[pd.DatetimeIndex]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Bars and headlines. Each era is drawn whole, and carries on from the prices at which the one before it ended."""
-    bars, news = Simulation().make(eras[0])
+    bars, news = MARKET.make(eras[0])
     for number, days in enumerate(eras[1:], 1):
-        later, later_news = Simulation(trend=0, seed=number).make(days)
+        later, later_news = replace(MARKET, trend=0, seed=number).make(days)
         ratios = bars.groupby("ticker")["close"].last() / later.groupby("ticker")["open"].first()
         later[PRICES] = later[PRICES].mul(later["ticker"].map(ratios), axis=0).round(4)
         bars, news = pd.concat([bars, later]), pd.concat([news, later_news])

@@ -15,11 +15,11 @@ from flows.cli.tables import (
     print_forecasts,
     print_scores,
     verdict_panel,
-    with_ranks,
 )
 from storage.errors import DataError
 from storage.forecasts import ForecastStore, Publication
 from storage.outcomes import OutcomeStore
+from storage.schemas.forecasts import with_ranks
 from tasks.messages import in_words, reasons_in_words, skip_reasons
 from tasks.publish.task import read_record, read_verdict, read_warnings
 

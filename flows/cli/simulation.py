@@ -42,6 +42,8 @@ class Simulation:
     tickers_per_cluster: int = 12
     # The share of each day's own move that is given back the next day.
     reversal: float = 0.15
+    # The share of a small move that carries on instead, which no straight line can learn.
+    small_move_momentum: float = 0
     # The share of each day's move of a cluster that carries on into the next.
     cluster_momentum: float = 0.25
     # What a good or bad headline adds to the next day's return, in volatilities.
@@ -64,7 +66,8 @@ class Simulation:
         has_news = random.random(shape) < self.news_share
         tones = random.integers(-1, 2, shape) * has_news
         shocks = random.standard_t(TAIL_DEGREES, shape) / np.sqrt(TAIL_DEGREES / (TAIL_DEGREES - 2))
-        shocks[1:] += self.news_effect * tones[:-1] - self.reversal * shocks[:-1]
+        carried = self.small_move_momentum * np.exp(-(shocks[:-1] ** 2) / 2) - self.reversal
+        shocks[1:] += self.news_effect * tones[:-1] + carried * shocks[:-1]
         volatility = DAILY_VOLATILITY * random.uniform(*VOLATILITY_FACTORS, len(tickers))
         factors = random.standard_normal((len(days), len(TRENDS)))
         factors[1:] += self.cluster_momentum * factors[:-1]

@@ -1,7 +1,6 @@
 """Forecasts, scores and notes, as the terminal shows them. Every table fits 80 columns."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,20 +16,18 @@ from rich.text import Text
 
 from storage.notes import Note
 from storage.schemas.evaluation import LIQUIDITY_THIRDS, MIN_SESSIONS, WHOLE_SPAN
-from storage.schemas.forecasts import ENSEMBLE, reading_order
+from storage.schemas.forecasts import ENSEMBLE, reading_order, with_ranks
 from tasks.evaluate.wording import VerdictText
 from tasks.messages import in_words
 from tasks.sources.files.tickers import TickerIndex
-from tasks.wording import tally
+from tasks.wording import printable_line, tally
 
 TICKERS_NAMED = 4
-# Control and formatting characters, and line breaks: they could move the cursor or reorder what is shown.
-UNPRINTABLE = {"Cc", "Cf", "Zl", "Zp"}
 
 
 def plain(value: object, style: str = "") -> Text:
     """Text from outside, shown as it is: never as markup, and never as a command to the terminal."""
-    return Text("".join(" " if unicodedata.category(char) in UNPRINTABLE else char for char in str(value)), style)
+    return Text(printable_line(value), style)
 
 
 def new_table(title: str, labels: Iterable[str], figures: Iterable[str]) -> Table:
@@ -118,11 +115,6 @@ def print_forecasts(
             console.print(plain(f"On the watchlist, with no forecast: {', '.join(absent)}."))
         console.print()
     console.print(forecast_table(frame, names, limit))
-
-
-def with_ranks(frame: pd.DataFrame) -> pd.DataFrame:
-    """One session's rows of one model, with 1 for each horizon's best score."""
-    return frame.assign(rank=frame.groupby("horizon")["score"].rank(method="min", ascending=False))
 
 
 def metrics_table(metrics: pd.DataFrame) -> Table | str:

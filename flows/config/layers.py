@@ -41,8 +41,6 @@ Lines = Sequence[str] | str
 PLUGIN_LISTS: dict[Kind, str] = {"feature": "features.inputs", "model": "train.models"}
 BUILT_IN: dict[Kind, tuple[str, ...]] = {"feature": get_args(Group), "model": get_args(Member)}
 RunKind = Literal["published", "trial", "backtest"]
-# The default of a flow's `config`. Prefect would spell out a Config's every field, in the form and in the run's record.
-NO_SETTINGS: Any = {}
 OWNER_ONLY = 0o600
 
 
@@ -76,7 +74,7 @@ class Pipeline:
         return found
 
 
-def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, overrides: Lines = ()) -> Pipeline:
+def load_pipeline(name: str, home: Path, settings: Layer | None = None, overrides: Lines = ()) -> Pipeline:
     folder = pipeline_folder(name, home)
     saved = read_settings_file(folder / SETTINGS_FILE) if is_set_up(folder) else {}
     if saved.get("notify", {}).get("webhook"):
@@ -85,7 +83,7 @@ def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, ove
             (folder / SETTINGS_FILE).chmod((folder / SETTINGS_FILE).stat().st_mode & OWNER_ONLY)
     if not is_set_up(folder) and name not in PRESETS:
         raise SettingsError(f"There is no pipeline {name} in {home}: use us, kr or jp, or run: afterbell init {name}")
-    given = run_layer(form, overrides)
+    given = run_layer(settings, overrides)
     pipeline = Pipeline(name, folder, compose(name if name in PRESETS else "us", saved, given), given)
     if not pipeline.config.plugins:
         # With no code to run, a misspelt name is found at once.
@@ -94,36 +92,26 @@ def load_pipeline(name: str, home: Path, form: Config | Layer | None = None, ove
 
 
 def kind_of(
-    config: Config | Layer | None = None,
-    overrides: Lines = (),
-    as_of: str = "",
-    start: str = "",
-    label: str = "",
-    **_: Any,
+    overrides: Lines = (), as_of: str = "", start: str = "", label: str = "", config_file: str = "", **_: Any
 ) -> RunKind:
     """What a flow's parameters ask for. Only a run that sets no date, label or setting publishes."""
     if start:
         return "backtest"
-    return "trial" if as_of or label or _lines(overrides) or _given_in(config) else "published"
+    return "trial" if as_of or label or config_file or _lines(overrides) else "published"
 
 
-def run_layer(form: Config | Layer | None, overrides: Lines) -> Layer:
-    """What a run sets: in its `config`, and over that in lines of section.key=value."""
-    return _with_absolute_paths(reduce(merge, map(_parse_override, _lines(overrides)), _given_in(form)), Path.cwd())
+def run_layer(settings: Layer | None, overrides: Lines) -> Layer:
+    """What a run sets: as values, and over those in lines of section.key=value."""
+    return _with_absolute_paths(reduce(merge, map(_parse_override, _lines(overrides)), settings or {}), Path.cwd())
+
+
+def read_run_file(path: str | Path | None) -> Layer:
+    """A run's own file of settings, if it has one. Only the pipeline's file says whom to notify."""
+    return {key: value for key, value in (read_settings_file(Path(path)) if path else {}).items() if key != "notify"}
 
 
 def _lines(overrides: Lines) -> list[str]:
     return [line for line in (overrides.splitlines() if isinstance(overrides, str) else overrides) if line.strip()]
-
-
-def _given_in(form: Config | Layer | None) -> Layer:
-    """The fields that a `config` sets. Prefect fills in all the others when it retries or copies a run."""
-    config = form if isinstance(form, Config) else validate(form or {})
-    given = config.model_dump(mode="json", exclude_unset=True)
-    if given == config.model_dump(mode="json"):
-        given = config.model_dump(mode="json", exclude_defaults=True)
-    # A form submits a section that was opened and left empty.
-    return {key: value for key, value in given.items() if value != {}}
 
 
 def compose(market: str, saved: Layer, given: Layer) -> Config:

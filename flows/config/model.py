@@ -1,4 +1,4 @@
-"""A pipeline's settings: one model for the file, the flags and the Prefect UI's form, and each market's preset."""
+"""A pipeline's settings: one model for the file, the flags and Python, and each market's preset."""
 
 import json
 import re
@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 import xxhash
 from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator
-from pydantic.json_schema import SkipJsonSchema
 
 from tasks.account.settings import AccountSettings
 from tasks.cluster.settings import ClusterSettings
@@ -50,13 +49,15 @@ class ScheduleSettings(Settings):
 
 
 class NotifySettings(Settings):
-    """Read from the pipeline's afterbell.toml alone, so the UI's form has neither."""
+    """Read from the pipeline's afterbell.toml alone."""
 
-    block: SkipJsonSchema[str] = Field(default="", exclude=True)
+    block: str = Field(default="", exclude=True)
     """A Prefect notification block to tell when a run fails or crashes, as TYPE/NAME: slack-webhook/ops."""
     # A secret: it is in no dump of the settings, and has no validator, whose error would quote it.
-    webhook: SkipJsonSchema[str] = Field(default="", exclude=True, repr=False)
+    webhook: str = Field(default="", exclude=True, repr=False)
     """A URL to post {"text": ...} to when a run fails or crashes. Also AFTERBELL_WEBHOOK."""
+    digest: bool = Field(default=False, exclude=True)
+    """Also tell them each night's verdict, watchlist, orders and warnings, once it is published."""
 
 
 class CacheSettings(Settings):
@@ -110,7 +111,7 @@ class Config(Settings):
     """A file or folder of your own headlines."""
     extra: str = ""
     """A file or folder of your other figures, such as fundamentals, dated by when each was known."""
-    plugins: SkipJsonSchema[CommaList[str]] = Field([])
+    plugins: CommaList[str] = Field([])
     """Python files that declare your own features and models. A run that is started through Prefect can't set this."""
     watchlist: CommaList[str] = Field([])
     """Tickers to show first. The fit still uses the whole universe."""

@@ -16,6 +16,9 @@ from storage.trials import TrialStore
 
 MARKERS = ".runs"
 VECTORS = ".vectors"
+# Each run's report, for the link in the Prefect UI.
+REPORTS = "reports"
+RUN_ID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
 # The machines that share a folder may not agree on the time.
 CLOCK_MARGIN_SECONDS = 300
 
@@ -70,7 +73,8 @@ def tidy(folder: Path, cache: StageCache, limits: CacheSettings, started: float)
     """Prunes the cache and half-written files, except what a run that is under way has used or is writing."""
     keep_since = min([started, *(marker.started for marker in markers(folder))]) - CLOCK_MARGIN_SECONDS
     _renew_vectors(cache.root / VECTORS)
-    prune([*cache.entries(), *TrialStore.of(folder).unlabelled()], limits.max_gb * 1e9, limits.max_days, keep_since)
+    entries = [*cache.entries(), *TrialStore.of(folder).unlabelled(), *folder.glob(f"{REPORTS}/{RUN_ID}")]
+    prune(entries, limits.max_gb * 1e9, limits.max_days, keep_since)
     for leftover in folder.rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
         if leftover.is_file() and leftover.stat().st_mtime < keep_since:
             leftover.unlink(missing_ok=True)

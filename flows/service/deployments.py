@@ -66,6 +66,13 @@ def deploy(home: Path, schedules: Schedules) -> None:
         _close_abandoned(client, home)
 
 
+def paused_deployments() -> set[str]:
+    """Those that were paused in the UI, or whose schedule was. Deploying again leaves them so."""
+    with get_client(sync_client=True) as client:
+        deployments = client.read_deployments(deployment_filter=DeploymentFilter.model_validate(TAGGED))
+    return {found.name for found in deployments if found.paused or not any(each.active for each in found.schedules)}
+
+
 def _work_pool() -> WorkPoolCreate:
     template = ProcessWorker.get_default_base_job_template()
     variables = template["variables"]["properties"]

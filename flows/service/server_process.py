@@ -75,8 +75,13 @@ def migrating() -> Iterator[None]:
 def make_app() -> object:
     from prefect.server.api.server import create_app
 
+    from flows.service.reports import report_route
+
     logging.getLogger("docket.worker").addFilter(is_worth_logging)
-    return create_app()
+    app = create_app()
+    # Before the UI's own pages, which answer every other address.
+    app.router.routes.insert(0, report_route(Path.cwd().parent, ServerFolder(Path.cwd()).password))
+    return app
 
 
 def is_worth_logging(record: logging.LogRecord) -> bool:

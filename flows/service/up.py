@@ -5,8 +5,11 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
 from filelock import Timeout
 
 from flows.config.layers import DEMO, SETTINGS_FILE, load_pipeline
@@ -44,7 +47,7 @@ def up(home: Path, names: list[str], port: int, say: Say) -> None:
         server = Server.start(folder, port, is_temporary=False)
         os.environ.update(folder.client_variables(server.port), AFTERBELL_HOME=str(home))
         # Importing Prefect reads those variables.
-        from flows.service.deployments import deploy
+        from flows.service.deployments import deploy, paused_deployments
         from flows.service.supervisor import Supervisor
 
         with closing(Supervisor(folder, server, [name for name in schedules if schedules[name]], say)) as supervisor:
@@ -53,7 +56,7 @@ def up(home: Path, names: list[str], port: int, say: Say) -> None:
             supervisor.start_worker()
             with replacing(folder.port_file) as partial:
                 partial.write_text(str(server.port))
-            _announce(folder, server.port, schedules, say)
+            _announce(folder, server.port, schedules, paused_deployments(), say)
             supervisor.keep_running()
 
 
@@ -82,9 +85,22 @@ def _alone(folder: ServerFolder) -> Iterator[None]:
             folder.port_file.unlink(missing_ok=True)
 
 
-def _announce(folder: ServerFolder, port: int, schedules: dict[str, ScheduleSettings | None], say: Say) -> None:
+def _describe(schedule: ScheduleSettings | None, is_paused: bool) -> str:
+    if not schedule:
+        return "on demand"
+    if is_paused:
+        return "paused, so nothing will run until you resume it in the UI"
+    following = next(CronSim(schedule.cron, datetime.now(ZoneInfo(schedule.timezone))), None)
+    return f"{schedule.cron} in {schedule.timezone}, " + (
+        f"next at {following:%a %Y-%m-%d %H:%M}" if following else "never"
+    )
+
+
+def _announce(
+    folder: ServerFolder, port: int, schedules: dict[str, ScheduleSettings | None], paused: set[str], say: Say
+) -> None:
     for name, schedule in schedules.items():
-        say(f"nightly/{name}: " + (f"{schedule.cron} in {schedule.timezone}" if schedule else "on demand"))
+        say(f"nightly/{name}: {_describe(schedule, name in paused)}")
     if not any(schedules.values()):
         say("Nothing is scheduled: name the pipelines, as in: afterbell up us")
     say(f"The UI is at http://{HOST}:{port}, and its password is in {folder.path / 'password'}")

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from flows.engine.run import Run
 from flows.steps import fit, load, own
 from storage.errors import DataError
+from storage.members import names_on
 from storage.schemas.fit import FEATURES
-from storage.schemas.forecasts import ENSEMBLE, EXPORTED
+from storage.schemas.forecasts import ENSEMBLE, EXPORTED, with_ranks
 from storage.tables import Ref
 from tasks.arrays.grid import Grid
 from tasks.arrays.labels import forward_returns
@@ -30,8 +31,8 @@ def forecast_rows(periods: list[Ref], all_models: bool) -> Iterator[pa.Table]:
 
 def exported_rows(run: Run, all_models: bool) -> Iterator[pa.Table]:
     """EXPORTED, a model at a time, so that memory does not grow with their number."""
-    assert run.results.inputs
-    names = run.results.inputs.members.read().dropna(subset=["ticker", "name"]).groupby("ticker")["name"].last()
+    assert run.results.inputs and run.results.as_of
+    names = names_on(run.results.inputs.members.read(), run.results.as_of)
     for period in run.results.rows:
         models = pc.unique(period.arrow(["model"])["model"]).to_pylist() if all_models else [ENSEMBLE]
         for model in models if period.rows else ():
@@ -39,7 +40,7 @@ def exported_rows(run: Run, all_models: bool) -> Iterator[pa.Table]:
             rows = table.select(["as_of", "horizon", "ticker", "close", "q10", "q90", "score"]).to_pandas()
             added = {
                 "name": rows["ticker"].map(names).astype("str"),
-                "rank": rows.groupby(["as_of", "horizon"])["score"].rank(method="min", ascending=False),
+                "rank": with_ranks(rows)["rank"],
                 "low_close": rows["close"] * np.exp(rows["q10"]),
                 "high_close": rows["close"] * np.exp(rows["q90"]),
             }

@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+import pandas as pd
 import pyarrow as pa
 
 from storage.schemas.common import DAY, INSTANT
@@ -58,3 +59,8 @@ def role_of(model: str) -> str:
 def reading_order(model: str) -> tuple[bool, int, str]:
     """A sort key: the ensemble, its members, then the baselines."""
     return model != ENSEMBLE, BASELINES.index(model) if model in BASELINES else -1, model
+
+
+def with_ranks(frame: pd.DataFrame) -> pd.DataFrame:
+    """One model's rows, with a `rank` of 1 for the best score of each session and horizon."""
+    return frame.assign(rank=frame.groupby(["as_of", "horizon"])["score"].rank(method="min", ascending=False))

@@ -126,6 +126,8 @@ class Network(nn.Module):
     """A reader, and a head that joins its output to the summary features."""
 
     gaps: Tensor
+    slopes: Tensor
+    offsets: Tensor
 
     def __init__(
         self, architecture: Architecture, daily: int, summary: int, horizons: int, settings: NetworkSettings
@@ -136,6 +138,9 @@ class Network(nn.Module):
         self.sees_last_session = bool(settings.head_width)
         self.head = dense(joined, settings.head_width, 2 if settings.head_width else 0, settings)
         self.output = nn.Linear(settings.head_width or joined, horizons * len(OUTPUT_NAMES))
+        # Set by the trainer, and not trained: the rest of the network learns what this linear forecast misses.
+        self.register_buffer("slopes", torch.zeros(self.output.out_features, daily + summary))
+        self.register_buffer("offsets", torch.zeros(self.output.out_features))
         # Row i holds what gap i adds to each quantile: counting outward from the median, they can't cross.
         gap, level = torch.arange(len(STARTING_GAPS))[:, None], torch.arange(len(LEVELS))
         signs = ((gap >= MEDIAN) & (level > gap)).float() - ((gap < MEDIAN) & (level <= gap)).float()
@@ -146,10 +151,15 @@ class Network(nn.Module):
         sessions = summaries.shape[1]
         if sessions > 1 and not self.reader.is_causal:
             raise ValueError("Only a one-way recurrent network may be scored inside its window.")
-        parts = [self.reader(windows)[:, -sessions:], summaries]
+        read = self.reader(windows)[:, -sessions:]
         if self.sees_last_session:
-            parts.append(windows[:, -sessions:])
-        raw = self.output(self.head(torch.cat(parts, dim=2).flatten(0, 1))).unflatten(1, (-1, len(OUTPUT_NAMES)))
+            latest = torch.cat([windows[:, -sessions:], summaries], dim=2)
+            raw = self.output(self.head(torch.cat([read, latest], dim=2))) + nn.functional.linear(
+                latest, self.slopes, self.offsets
+            )
+        else:
+            raw = self.output(torch.cat([read, summaries], dim=2))
+        raw = raw.flatten(0, 1).unflatten(1, (-1, len(OUTPUT_NAMES)))
         # bf16 has too few digits for a quantile.
         with torch.autocast("cpu", enabled=False):
             log_gaps, median, rest = raw.float().split([len(STARTING_GAPS), 1, len(OUTPUT_NAMES) - len(LEVELS)], dim=2)

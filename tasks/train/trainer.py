@@ -15,6 +15,7 @@ from tasks.arrays.grid import Array
 from tasks.hardware import choose_device, exact_fp32, onednn_dtypes, seeded
 from tasks.progress import Advance, progress
 from tasks.train.dataset import Dataset
+from tasks.train.linear import MAX_LINEAR_ROWS, linear_start
 from tasks.train.loss import Loss, gather
 from tasks.train.model import Fitted, Model, Weights
 from tasks.train.muon import Muon
@@ -191,8 +192,10 @@ class NeuralModel(Model):
         """Train up to the validation span, stop where that is forecast best, and fine-tune on all the data."""
         device = self.device
         windows = Windows(data, self.settings.window, device)
-        learner = Learner(self._network(data, windows, seed).to(device), windows, self.settings, seed)
-        training = data.labelled(data.cells(end=data.split.training_end))
+        network, training = self._network(data, windows, seed), data.labelled(data.cells(end=data.split.training_end))
+        if network.sees_last_session and data.daily.shape[1] and len(training) <= MAX_LINEAR_ROWS:
+            network.slopes, network.offsets = map(torch.from_numpy, linear_start(data, training))
+        learner = Learner(network.to(device), windows, self.settings, seed)
         recent = data.labelled(data.cells(start=data.split.validation_start))
 
         steps = learner.steps_for(len(training))

@@ -1,27 +1,46 @@
-"""What the Prefect UI shows of a run. Text from outside goes only into tables, which are never read as markup."""
+"""What the Prefect UI shows of a run. Text from outside is escaped, or in a table, which is never read as markup."""
 
-import base64
-import html
-import math
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 import xxhash
-from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 
+from flows.config.layers import flatten
+from flows.engine.housekeeping import REPORTS
+from flows.engine.on_prefect.chart import line_chart
+from flows.engine.on_prefect.outputs import is_on_own_server, keep_report, last_forecasts, next_orders
 from flows.engine.results import Fit, Inputs
 from flows.engine.run import Run
-from storage.schemas.forecasts import ENSEMBLE
+from storage.schemas.evaluation import WHOLE_SPAN
+from storage.schemas.forecasts import reading_order
 from storage.tables import Ref
 from tasks.cluster.description import describe_members, latest_clusters, lines_to_draw
+from tasks.evaluate.wording import VerdictText
 from tasks.messages import skip_reasons
-from tasks.wording import tally
+from tasks.settings import write_list
+from tasks.wording import name_some
 
 TOP_FORECASTS = 20
 MAX_ROWS = 200
 TICKERS_NAMED = 8
+FORECAST_FIGURES = {
+    "rank": ",.0f",
+    "score": "+.2f",
+    "expected_return": "+.2%",
+    "q10": "+.2%",
+    "q90": "+.2%",
+    "prob_up": ".0%",
+}
+SCORE_FIGURES = {
+    **{"rank_ic": ".3f", "rank_ic_t": ".1f", "rank_ic_open": ".3f"},
+    **{"r2_vs_zero": ".4f", "pinball_vs_ewma": ".3f", "coverage_80": ".1%"},
+}
+ACCOUNT_FIGURES = {
+    **dict.fromkeys(("total_return", "benchmark_total_return", "excess"), "+.1%"),
+    **dict.fromkeys(("excess_error", "costs", "drawdown", "turnover"), ".1%"),
+}
 
 # A kind, a description, and a table or a chart.
 Artifact = tuple[str, str, pd.DataFrame | str]
@@ -38,6 +57,11 @@ def create_artifacts(run: Run) -> None:
             rows = content.head(MAX_ROWS).astype(object).fillna("").astype(str).to_dict("records")
             cut = f" The first {MAX_ROWS} of {len(content):,} rows." if len(content) > MAX_ROWS else ""
             create_table_artifact(rows, key, description + cut)
+    if report := run.results.files.report:
+        kept, key = keep_report(run, report), artifact_key(run.pipeline.name, "report", run.is_trial)
+        # Without a host, the link works through a tunnel too.
+        link = f"/{REPORTS}/{run.id}" if is_on_own_server(run) else kept.as_uri()
+        create_link_artifact(link, "Open this run's report", key, "A link to the whole report.")
 
 
 def artifact_key(name: str, kind: str, is_trial: bool) -> str:
@@ -49,18 +73,62 @@ def artifact_key(name: str, kind: str, is_trial: bool) -> str:
 
 
 def _artifacts(run: Run) -> Iterator[Artifact]:
-    quality = run.quality()
-    as_of, made = run.results.as_of, run.results.forecasts
-    if len(quality) or as_of:
-        yield "data-quality", "What was repaired or left out.", _quality(quality)
-    if made:
-        yield from _of_fit(made.fit, run.results.inputs)
+    results, quality = run.results, run.quality()
+    yield "settings", "The settings that this run really used.", _settings(run)
+    if len(quality) or results.as_of:
+        yield "data-quality", "What was repaired or left out. A case is one bar, or one run of bars.", _quality(quality)
+    if made := results.forecasts:
+        yield from _of_fit(made.fit, results.inputs)
         yield "dropped-tickers", "Tickers left out of the fit, or with no forecast.", _dropped(quality, made.skipped)
-        yield "top-forecasts", f"The best scores after the close of {as_of:%Y-%m-%d}.", _top(run, made.rows)
+        best = f"Any watchlist, and the best scores after the close of {results.as_of:%Y-%m-%d}."
+        yield "top-forecasts", best, _top(run)
+    if results.verdict:
+        verdict = VerdictText.of(results.verdict.arrow())
+        yield from _evidence(
+            run, is_live=verdict.basis == "live" or not (results.backtest and results.backtest.metrics.rows)
+        )
+        orders = _formatted(next_orders(run), {"shares": ",", **dict.fromkeys(("price", "value", "cost"), _money(run))})
+        yield (
+            "orders",
+            "The simulated account's, for the next open. For your own holdings, run afterbell orders.",
+            orders,
+        )
+        paragraphs = [f"**{_escaped(verdict.summary)}**", *map(_escaped, verdict.paragraphs())]
+        yield "verdict", "What the evidence supports.", "\n\n".join(paragraphs)
+
+
+def _evidence(run: Run, is_live: bool) -> Iterator[Artifact]:
+    results, source = run.results, "live record" if is_live else "backtest"
+    scores, account = (results.live, results.paper_account) if is_live else (results.backtest, results.backtest_account)
+    if scores and account:
+        whole = scores.metrics.read(filters=[("period", "==", WHOLE_SPAN)])
+        whole = whole.sort_values("model", key=lambda models: models.map(reading_order)).sort_values(
+            "horizon", kind="stable"
+        )
+        shown = _formatted(whole[["model", "horizon", "sessions", *SCORE_FIGURES]], SCORE_FIGURES)
+        yield "scores", f"Each model's scores in the {source}.", shown
+        shown = _formatted(account.metrics.read(["period", "sessions", *ACCOUNT_FIGURES]), ACCOUNT_FIGURES)
+        yield "account", f"The {source}'s long-only account, after costs, against the tradable tickers' mean.", shown
+
+
+def _settings(run: Run) -> pd.DataFrame:
+    given = flatten(run.pipeline.overrides)
+    rows = [
+        (key, write_list(value) if isinstance(value, list) else value, "this run" if key in given else "")
+        for key, value in flatten(run.config.model_dump(mode="json")).items()
+    ]
+    table = pd.DataFrame(rows, columns=["setting", "value", "set by"])
+    return table.sort_values("set by", ascending=False, kind="stable")
 
 
 def _quality(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(tally(rows, ["kind", "action"], TICKERS_NAMED), columns=["kind", "action", "count", "tickers"])
+    groups = [
+        (kind, action, len(tickers), tickers.nunique(), name_some(tickers.dropna().unique().tolist(), TICKERS_NAMED))
+        for (kind, action), tickers in rows.groupby(["kind", "action"])["ticker"]
+    ]
+    return pd.DataFrame(
+        groups, columns=["kind", "what was done to the bars", "cases", "in how many tickers", "tickers"]
+    )
 
 
 def _dropped(quality: pd.DataFrame, skipped: Ref) -> pd.DataFrame:
@@ -90,51 +158,24 @@ def _clusters(fit: Fit, inputs: Inputs, fitted: str) -> Iterator[Artifact]:
     yield "cluster-members", fitted, described.round(2).reset_index(names="cluster")
 
 
-def _top(run: Run, forecasts: Ref) -> pd.DataFrame:
-    wanted = [
-        ("model", "==", ENSEMBLE),
-        ("as_of", "==", run.results.as_of),
-        ("horizon", "==", min(run.config.horizons)),
-    ]
-    rows = forecasts.read(filters=wanted)
-    rows = rows.sort_values(["score", "ticker"], ascending=[False, True]).head(TOP_FORECASTS)
-    formats = {"target_date": "%Y-%m-%d", "score": ".3f", "close": ",.2f", "prob_up": ".0%"}
-    formats |= dict.fromkeys(("expected_return", "q10", "q90"), "+.2%")
-    shown = {name: rows[name].map(f"{{:{spec}}}".format, na_action="ignore") for name, spec in formats.items()}
-    return rows[["ticker"]].assign(**shown)
+def _top(run: Run) -> pd.DataFrame:
+    rows = last_forecasts(run)
+    shown = pd.concat([rows[rows["is_watched"]], rows.head(TOP_FORECASTS)]).drop_duplicates("ticker")
+    formats = {"target_date": "%Y-%m-%d", "close": _money(run), **FORECAST_FIGURES}
+    return _formatted(shown[["ticker", "name", *formats]], formats)
 
 
-WIDTH, HEIGHT = 780, 300
-LEFT, RIGHT, TOP, BOTTOM = 60, 610, 16, 270
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-MAX_POINTS = 200
+def _money(run: Run) -> str:
+    """Won and yen have no decimals."""
+    return ",.0f" if run.config.market in ("kr", "jp") else ",.2f"
 
 
-def line_chart(lines: pd.DataFrame, title: str) -> str:
-    """Markdown for a line per column, over an index of dates or steps."""
-    lines = lines.where(np.isfinite(lines))
-    low, high = lines.min().min(), lines.max().max()
-    first, last = lines.index[[0, -1]].astype("int64")
-    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
-    for level, y in zip(np.linspace(low, high, 5), np.linspace(BOTTOM, TOP, 5), strict=True):
-        parts += [f'<path d="M{LEFT} {y}H{RIGHT}" stroke="#ddd"/>', _text(LEFT - 6, y + 4, f"{level:.4g}", "end")]
-    ends = lines.index[[0, -1]].astype(str)
-    parts += [_text(LEFT, BOTTOM + 20, ends[0], "start"), _text(RIGHT, BOTTOM + 20, ends[1], "end")]
-    for number, name in enumerate(lines):
-        line, colour = lines[name].dropna(), COLOURS[number % len(COLOURS)]
-        line = line.iloc[:: -max(math.ceil(len(line) / MAX_POINTS), 1)]
-        xs = np.interp(line.index.astype("int64"), [first, last], [LEFT, RIGHT])
-        points = " ".join(
-            f"{x:.0f},{y:.1f}" for x, y in zip(xs, np.interp(line, [low, high], [BOTTOM, TOP]), strict=True)
-        )
-        parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        parts.append(_text(RIGHT + 12, TOP + 8 + 18 * number, str(name), "start", colour))
-    svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'font-family="sans-serif" font-size="12">{"".join(parts)}</svg>'
+def _formatted(rows: pd.DataFrame, formats: dict[str, str]) -> pd.DataFrame:
+    return rows.assign(
+        **{name: rows[name].map(f"{{:{spec}}}".format, na_action="ignore") for name, spec in formats.items()}
     )
-    return f"**{title}**\n\n![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
 
 
-def _text(x: float, y: float, text: str, anchor: str, colour: str = "#333") -> str:
-    return f'<text x="{x}" y="{y}" text-anchor="{anchor}" fill="{colour}">{html.escape(text)}</text>'
+def _escaped(text: str) -> str:
+    """As character references, which Markdown shows and never acts on."""
+    return re.sub(r"[^\w ,.;%()=+-]|_|(?<=www)\.", lambda found: f"&#{ord(found[0])};", text)

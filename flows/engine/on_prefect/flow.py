@@ -12,20 +12,22 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import coolname.data
 from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRunResult
 from prefect.context import FlowRunContext
-from prefect.logging import get_run_logger
+from prefect.exceptions import TerminationSignal
+from prefect.logging import get_logger, get_run_logger
 from prefect.runtime import deployment, flow_run
-from prefect.states import Completed, Failed
+from prefect.states import Cancelled, Completed, Failed
 from prefect.task_runners import TaskRunner
 
-from flows.config import Config
-from flows.config.layers import find_home, kind_of, load_pipeline, pipeline_folder
+from flows.config.layers import find_home, kind_of, load_pipeline, pipeline_folder, read_run_file
 from flows.engine.on_prefect.artifacts import create_artifacts
-from flows.engine.on_prefect.notify import notify_of_failure
-from flows.engine.on_prefect.recording import close_dead_runs, show_progress
+from flows.engine.on_prefect.digest import digest
+from flows.engine.on_prefect.notify import notify, notify_of_failure
+from flows.engine.on_prefect.recording import close_dead_runs, close_run, is_being_cancelled, show_progress
 from flows.engine.run import Run, running
 from storage.cache import StageCache
 from storage.errors import AfterbellError, SettingsError
@@ -48,7 +50,21 @@ def as_flow(body: Callable[..., Run], name: str) -> Flow[..., Any]:
 
 
 def _run_name() -> str:
-    return f"{flow_run.parameters['name']} {datetime.now():%Y-%m-%d %H.%M}"
+    """The name that the user typed, or else one that says what kind of run this is."""
+    first, _, second = (flow_run.name or "").partition("-")
+    if flow_run.name and not {first, second} <= _random_words():
+        return flow_run.name
+    parameters = flow_run.parameters
+    kind = kind_of(**parameters).replace("published", "night")
+    words = parameters["name"], kind, parameters.get("label"), f"{datetime.now():%Y-%m-%d %H.%M}"
+    return " ".join(filter(None, words))
+
+
+@cache
+def _random_words() -> set[str]:
+    """Those of which Prefect makes the name of a run that was given none."""
+    parts: Any = coolname.data.config.values()
+    return {word for part in parts for word in part.get("words", ())}
 
 
 def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,6 +75,9 @@ def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return body(*args, **kwargs)
         except (AfterbellError, OSError) as error:
+            # The worker's engine raises it once more, and would log that as an unexpected exception.
+            if deployment.id:
+                get_logger("engine").addFilter(lambda record: not record.exc_info)
             return Failed(message=str(error), data=error)
 
     return guarded
@@ -66,7 +85,7 @@ def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def running_on_prefect(
-    name: str, home: str, config: Config, overrides: tuple[str, ...] | str, label: str, until: str = "", **dates: str
+    name: str, home: str, config_file: str, overrides: tuple[str, ...] | str, label: str, until: str = "", **dates: str
 ) -> Iterator[Run]:
     """The run that a flow's parameters ask for. However it ends, it shows what it has."""
     found, run_id = find_home(home), UUID(flow_run.id)
@@ -74,13 +93,16 @@ def running_on_prefect(
         # A worker deletes its working folder after the run, and a relative `output` with it.
         found.mkdir(parents=True, exist_ok=True)
         os.chdir(folder if (folder := pipeline_folder(name, found)).is_dir() else found)
-    pipeline = load_pipeline(name, found, config, overrides)
+    pipeline = load_pipeline(name, found, read_run_file(config_file), overrides)
     # Whoever may start a deployment must not choose, by a setting or by another home, what code the worker runs.
     if deployment.id and pipeline.config.plugins and ("plugins" in pipeline.overrides or found != find_home()):
         raise SettingsError(
             "plugins can't be set by a run's parameters: set it in afterbell.toml, in the worker's AFTERBELL_HOME."
         )
-    kind, submitted = kind_of(config, overrides, label=label, **dates), started_runs.get({}).setdefault(run_id, [])
+    kind, submitted = (
+        kind_of(overrides, label=label, config_file=config_file, **dates),
+        started_runs.get({}).setdefault(run_id, []),
+    )
     if pipeline.config.description:
         get_run_logger().info(pipeline.config.description)
     close_dead_runs(pipeline.folder)
@@ -89,12 +111,25 @@ def running_on_prefect(
         with (
             watched_by(show_progress),
             _task_runner(pipeline.config.dask.cluster) as (task_runner, lanes),
+            _leaving_if_cancelled(run_id),
             running(pipeline, kind, PrefectExecutor(task_runner, lanes, submitted), run_id, until, label) as run,
         ):
             yield run
     finally:
         if run:
             _show(run)
+
+
+@contextmanager
+def _leaving_if_cancelled(run_id: UUID) -> Iterator[None]:
+    """Ends the worker's process at once, where Prefect would wait for the running stages. Every write is atomic."""
+    try:
+        yield
+    except TerminationSignal:
+        if deployment.id and is_being_cancelled(run_id):
+            close_run(run_id, Cancelled(message="Cancelled on request."))
+            os._exit(0)
+        raise
 
 
 @dataclass(frozen=True)
@@ -176,8 +211,13 @@ def _show(run: Run) -> None:
     except Exception:
         # The forecasts stand without them, and a run's own error must not be replaced.
         logger.warning("The run's artifacts could not be made.", exc_info=True)
-    verdict = VerdictText.of(results.verdict.arrow()).paragraphs() if results.verdict else []
-    for line in [*verdict, *results.files.listed()]:
+    if results.verdict:
+        logger.info("Verdict: %s", VerdictText.of(results.verdict.arrow()))
+    for line in results.files.listed():
         logger.info(line)
+    # A rerun that publishes nothing new has nothing to add.
+    is_new = any(done.stage == "publish" and not done.is_cached for done in run.runner.completed)
+    if run.config.notify.digest and is_new and results.verdict:
+        notify(run.pipeline.folder, run.id, digest(run), names_run=False)
     if results.stopped or run.is_trial:
         logger.info(results.stopped or "This was a trial: nothing is published.")

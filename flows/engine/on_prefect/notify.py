@@ -1,4 +1,4 @@
-"""Tells someone that a run failed or crashed."""
+"""Tells someone that a run failed or crashed, or what a night has published."""
 
 import html
 import os
@@ -31,10 +31,10 @@ def is_watched(flow_run: FlowRun) -> bool:
     return flow_run.deployment_id is not None or kind_of(**flow_run.parameters) == "published"
 
 
-def notify(folder: Path, run_id: UUID | None, outcome: str) -> None:
+def notify(folder: Path, run_id: UUID | None, outcome: str, names_run: bool = True) -> None:
     """Tells the webhook and the block, whether or not the other fails. With no run, no server holds a block."""
     settings, subject = _read_settings(folder), f"afterbell {folder.name}"
-    text = f"{subject} {outcome}" + (f" (run {run_id})" if run_id else "")
+    text = f"{subject} {outcome}" + (f" (run {run_id})" if run_id and names_run else "")
     if url := settings.webhook or os.environ.get("AFTERBELL_WEBHOOK"):
         _attempt("notify.webhook", run_id, lambda: _post(url, text))
     if settings.block and run_id:

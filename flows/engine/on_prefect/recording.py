@@ -1,5 +1,6 @@
 """Gets a run's progress, logs and task states to Prefect's server, and closes the runs that died."""
 
+import re
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -32,12 +33,14 @@ ENDED = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
 def show_progress(label: str, total: int, stack: ExitStack) -> Advance:
     """Shows all but quick work as a progress artifact, from a thread, so that a slow server can't delay it."""
     steps, ended = [0], threading.Event()
+    # The UI titles a card by its key.
+    key = "-".join(["progress", *re.findall("[a-z0-9]+", label.lower())])
 
     def report() -> None:
         if ended.wait(PROGRESS_SECONDS):
             return
         with suppress(httpx.HTTPError):
-            artifact = cast(UUID, create_progress_artifact(percent(), description=label))
+            artifact = cast(UUID, create_progress_artifact(percent(), key, description=label))
             while not ended.wait(PROGRESS_SECONDS):
                 update_progress_artifact(artifact, percent())
             update_progress_artifact(artifact, percent())
@@ -83,6 +86,12 @@ def close_dead_runs(folder: Path, reason: str = KILLED) -> None:
             if marker.path.exists() and close_run(marker.run_id, Crashed(message=reason)):
                 notify(folder, marker.run_id, f"crashed: {reason}")
             marker.remove()
+
+
+def is_being_cancelled(run_id: UUID) -> bool:
+    with get_client(sync_client=True) as client:
+        state = client.read_flow_run(run_id).state
+    return bool(state and (state.is_cancelling() or state.is_cancelled()))
 
 
 def close_run(run_id: UUID, state: "State[Any]") -> bool:

@@ -22,28 +22,12 @@ def test_the_preset_yields_to_the_file_and_the_file_to_the_run(tmp_path):
     assert (config.seed, config.cluster.n_clusters, config.cluster.metric) == (4, 6, "euclidean")
 
 
-def test_an_untouched_form_changes_nothing_and_a_touched_one_only_its_field(tmp_path):
-    home = saved(tmp_path, "seed = 4\n[cluster]\nn_clusters = 6")
-    form = Config().model_dump(mode="json")
-    assert load_pipeline("kr", home, Config(**form)) == load_pipeline("kr", home)
-    form["cluster"]["metric"] = "dtw"
-    pipeline = load_pipeline("kr", home, Config(**form))
-    assert pipeline.overrides == {"cluster": {"metric": "dtw"}}
-    assert (pipeline.config.cluster.n_clusters, pipeline.config.calendar) == (6, "XKRX")
-
-
 def test_a_value_set_to_its_built_in_default_counts(tmp_path):
     home = saved(tmp_path, "seed = 4\n[train]\nsteps = 7\nwidth = 5")
-    for form in (Config(seed=0, train={"width": 32}), Config.model_validate({"seed": 0, "train": {"width": 32}})):
-        pipeline = load_pipeline("kr", home, form)
+    for given in ({"settings": {"seed": 0, "train": {"width": 32}}}, {"overrides": ["seed=0", "train.width=32"]}):
+        pipeline = load_pipeline("kr", home, **given)
         assert (pipeline.config.seed, pipeline.config.train.width, pipeline.config.train.steps) == (0, 32, 7)
-        assert pipeline.overrides == {"seed": 0, "train": {"width": 32}}
-
-
-def test_the_form_has_no_values_of_its_own_to_submit():
-    schema = Config.model_json_schema()
-    fields = [field for part in (schema, *schema["$defs"].values()) for field in part["properties"].values()]
-    assert len(fields) > 50 and not any("default" in field for field in fields)
+        assert as_overrides(pipeline.overrides) == ["seed=0", "train.width=32"]
 
 
 def test_tickers_stay_text_in_the_file_and_on_the_command_line(tmp_path):

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from flows.engine.on_prefect.artifacts import BOTTOM, LEFT, RIGHT, TOP, artifact_key, line_chart
+from flows.engine.on_prefect.artifacts import artifact_key
+from flows.engine.on_prefect.chart import BOTTOM, LEFT, RIGHT, TOP, line_chart
 
 
 def test_every_pipeline_gets_a_key_of_its_own_that_prefect_accepts():

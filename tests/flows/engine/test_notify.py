@@ -1,12 +1,18 @@
+import re
+
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from flows.cli.commands import app
-from flows.config import Config
 from flows.config.layers import load_pipeline
+from flows.engine.on_prefect.digest import digest
 from flows.engine.on_prefect.notify import notify
 from storage.errors import SettingsError
+from tests.flows.desk import QUICK, Desk, small_market
 from tests.flows.service.harness import inbox, set_up
+
+UNTESTED = "These forecasts are not yet tested, so there is no reason yet to act on them."
 
 
 def test_the_webhook_is_told_in_plain_text_even_when_another_setting_is_wrong(tmp_path):
@@ -29,14 +35,27 @@ def test_a_webhook_that_refuses_is_logged_without_its_url(tmp_path, caplog):
     assert "TOKEN" not in caplog.text
 
 
-def test_the_webhook_is_in_no_dump_of_the_settings_and_not_in_the_form(tmp_path):
+def test_the_webhook_is_in_no_dump_of_the_settings(tmp_path):
     set_up(tmp_path, "us", '[notify]\nwebhook = "http://127.0.0.1:1/SECRET"')
     pipeline = load_pipeline("us", tmp_path)
     assert "SECRET" not in repr(pipeline) + pipeline.config.model_dump_json()
-    assert "webhook" not in str(Config.model_json_schema())
 
 
 def test_a_webhook_is_refused_as_a_flag_since_flags_are_recorded(tmp_path):
     words = ["run", "absent", "--home", str(tmp_path), "--set", "notify.webhook=http://127.0.0.1:1/SECRET"]
     with pytest.raises(SettingsError, match="notify can't be set for one run"):
         CliRunner().invoke(app, words, catch_exceptions=False)
+
+
+def test_the_digest_has_the_verdict_the_watchlist_the_orders_and_the_warnings_and_mentions_no_one(tmp_path):
+    bars, news = small_market()
+    names = {"DIP01": "<!channel>\n@everyone [a](b)"}
+    listing = pd.DataFrame({"ticker": bars["ticker"].unique()}).assign(name=lambda rows: rows["ticker"].map(names))
+    desk = Desk(tmp_path, f'watchlist = ["DIP01"]\nuniverse.members = "names.csv"\n{QUICK}').put(bars, news)
+    listing.to_csv(desk.folder / "names.csv", index=False)
+    text = digest(desk.night())
+    assert "<!" not in text and "@e" not in text and "](" not in text
+    lines = text.replace("\u200b", "").splitlines()
+    assert lines[:3] == ["forecasts after the close of 2024-03-28", UNTESTED, "Watchlist:"]
+    assert re.match(r"- DIP01 <!channel> @everyone \[a\]\(b\): rank \d+ of 13, expected", lines[3])
+    assert lines[4] == "The paper account has no orders." and "- The prices end on 2024-03-28" in text

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import exchange_calendars
 import httpx
@@ -146,8 +148,9 @@ class Up:
         found = self.post("/flow_runs/filter", flow_runs={"name": {"like_": f"{name} "}}, sort="START_TIME_DESC")
         return [run for run in found if run["parameters"]["name"] == name]
 
-    def submit(self, deployment, **parameters):
-        return self.post(f"/deployments/{self.deployments()[deployment]['id']}/create_flow_run", parameters=parameters)
+    def submit(self, deployment, run_name=None, **parameters):
+        path, named = f"/deployments/{self.deployments()[deployment]['id']}/create_flow_run", {"name": run_name}
+        return self.post(path, parameters=parameters, **(named if run_name else {}))
 
     def ended(self, run):
         ends = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
@@ -187,3 +190,26 @@ def inbox():
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/hooks/SECRET-TOKEN", texts
         server.shutdown()
+
+
+@contextmanager
+def tunnel(address):
+    """Another port that leads to the same server, as `ssh -L` makes."""
+
+    def pipe(source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    class Handler(BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as server:
+                threading.Thread(target=pipe, args=[self.request, server], daemon=True).start()
+                pipe(server, self.request)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Handler) as near_end:
+        near_end.daemon_threads = True
+        threading.Thread(target=near_end.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{near_end.server_address[1]}"
+        near_end.shutdown()

@@ -10,8 +10,8 @@ import httpx
 import pandas as pd
 import psutil
 import pytest
+from playwright.sync_api import sync_playwright
 
-from flows.config import Config
 from flows.config.layers import load_pipeline
 from tests.flows.service.harness import (
     RARELY,
@@ -23,6 +23,7 @@ from tests.flows.service.harness import (
     set_up,
     set_up_simulated,
     start_stuck_command,
+    tunnel,
 )
 
 
@@ -125,10 +126,12 @@ def test_a_notification_block_is_told_of_a_mistake_in_the_settings_file(world, u
 
 
 def test_an_untouched_form_changes_nothing_a_changed_one_is_a_trial_and_a_mistake_is_one_line(world, up):
-    untouched = up.submit("sim", config=Config().model_dump(mode="json"), overrides=[], as_of="")
+    untouched = up.submit("sim", overrides=[], as_of="")
     # The pipeline's own seed is 1, and 0 is the built-in default.
-    changed = up.submit("sim", as_of="2025-06-27", config={"seed": 0}, overrides="description=Mine", output="mine.csv")
+    changed = up.submit("sim", as_of="2025-06-27", overrides="seed=0\ndescription=Mine", output="mine.csv")
     mistaken = up.submit("on-demand", name="sim", start="2025-06-02", overrides=["train.stepz=4"])
+
+    misdated = up.submit("sim", run_name="my-first try", as_of="27 June")
 
     assert up.ended(untouched)["state_type"] == "COMPLETED"
     eventually(lambda: up.tasks(untouched).get("train mlp", {}).get("state_name") == "Cached")
@@ -140,6 +143,57 @@ def test_an_untouched_form_changes_nothing_a_changed_one_is_a_trial_and_a_mistak
     assert set(pd.read_csv(world.home / "sim" / "mine.csv")["as_of"]) == {"2025-06-27"}
     assert len(list((world.home / "sim" / "forecasts").glob("*.parquet"))) == 1
     assert up.ended(mistaken)["state"]["message"] == "train.stepz is not a setting: did you mean train.steps?"
+    assert up.ended(untouched)["name"].startswith("sim night 20") and up.ended(changed)["name"].startswith(
+        "sim trial 20"
+    )
+    used = {row["setting"]: row for row in json.loads(up.artifacts(changed)["sim-trial-settings"])}
+    assert (
+        used["seed"] == {"setting": "seed", "value": "0", "set by": "this run"} and used["horizons"]["value"] == "1,3"
+    )
+    ended = up.ended(misdated)
+    assert (ended["name"], ended["state"]["message"]) == (
+        "my-first try",
+        "as_of can't be '27 June': write a date as YYYY-MM-DD.",
+    )
+    eventually(lambda: not children(up.process, "prefect.engine"))
+    assert not re.search("Traceback|unexpected exception", "".join(up.logs(misdated)) + up.log.read_text())
+    assert len(up.deployments()["sim"]["parameter_openapi_schema"]["properties"]) < 10
+
+
+def test_a_backtests_page_has_its_verdict_scores_and_orders_and_a_link_that_opens_its_report(world, up):
+    run = up.ended(up.submit("on-demand", name="sim", start="2025-01-02", fit_once=True))
+    artifacts = up.artifacts(run)
+    assert artifacts["sim-trial-verdict"].startswith("**Over 121 sessions of a backtest")
+    assert json.loads(artifacts["sim-trial-scores"])[0]["model"] == "ensemble"
+    assert {"sim-trial-account", "sim-trial-orders"} <= artifacts.keys()
+    assert httpx.get(f"{up.address}/reports/{run['id']}", auth=("afterbell", "wrong")).status_code == 401
+
+    username, password = up.password.split(":")
+    with sync_playwright() as playwright, tunnel(up.address) as address:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_context(http_credentials={"username": username, "password": password}).new_page()
+        page.goto(address)
+        page.locator("input[type=password]").fill(up.password)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Runs").wait_for()
+        page.goto(f"{address}/v2/runs/flow-run/{run['id']}?tab=Artifacts")
+        page.get_by_role("link", name="sim-trial-report").click()
+        page.get_by_role("link", name="Open this run's report").click()
+        page.get_by_role("radio", name="3").check()
+        assert page.locator("h1").inner_text() == "Backtest to Monday 30 June 2025"
+        assert page.url == f"{address}/reports/{run['id']}?horizon=3" and page.evaluate("origin") == "null"
+
+
+def test_a_run_that_is_cancelled_in_training_ends_without_finishing_a_model(world, up):
+    folder = set_up_simulated(world.home, "slow")
+    run = up.submit("sim", name="slow", overrides=["train.steps=1000000", "train.epochs=1000000"])
+    progress = {"flow_run_id": {"any_": [run["id"]]}, "key": {"any_": ["progress-train-mlp"]}}
+    eventually(lambda: up.post("/artifacts/filter", artifacts=progress))
+    up.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
+    assert up.ended(run)["state"]["message"] == "Cancelled on request."
+    eventually(lambda: not children(up.process, "prefect.engine"))
+    assert up.tasks(run)["train mlp"]["state_type"] == "CANCELLED"
+    assert len(list(folder.glob("cache/train/*/manifest.json"))) <= 1, "only the baseline's"
 
 
 def test_a_night_runs_its_pipelines_plugins_and_a_runs_parameters_cannot_name_a_file(world, up):

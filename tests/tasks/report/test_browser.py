@@ -204,7 +204,6 @@ def test_tickers_names_headlines_and_notes_stay_text(visit, tmp_path, sessions):
     places = [
         "#description",
         "#watchlist bdi",
-       
         "#table small",
         "#ticker h2 bdi",
         ".headlines bdi",
