@@ -25,6 +25,7 @@ from tasks.progress import progress
 from tasks.sources.files.listing import scan_files
 from tasks.sources.files.task import read_extra
 
+BACKTEST_PROGRESS = "backtest periods"
 # What is ablated when nothing is named.
 SIGNATURE_GROUPS = {"clusters": ("cluster",), "text": ("text", "market_text")}
 
@@ -103,7 +104,7 @@ def _replay(run: Run, inputs: Inputs, periods: list[Period]) -> list[Forecasts]:
     by_fit = defaultdict(list)
     for period in periods:
         by_fit[fit.cutoff_of_fit(run, inputs, period)].append(period)
-    with progress("backtest periods", len(periods)) as advance:
+    with progress(BACKTEST_PROGRESS, len(periods)) as advance:
 
         def replay(cutoff: pd.Timestamp) -> list[Forecasts]:
             named = run.labelled(f"{by_fit[cutoff][0].first:%Y-%m-%d}")

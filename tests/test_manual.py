@@ -50,6 +50,7 @@ def demo(shell):
 def test_the_demo_says_that_it_is_simulated_and_finds_what_is_planted(demo, shell):
     assert demo.startswith("SIMULATED MARKET")
     assert "Close to close: skill" in demo and "text features are switched off" not in demo
+    assert "cluster features are switched off" not in demo and "baseline did as well" not in demo
     latest = pd.read_parquet(shell.folder / "home/demo/latest.parquet").query("horizon == 1")
     assert latest.loc[latest["is_outlier"], "ticker"].tolist() == ["MOON"]
     sizes = pd.crosstab(latest["ticker"].str.rstrip("0123456789"), latest["cluster"])

@@ -14,7 +14,7 @@ from storage.errors import SettingsError
 # The market is simulated four years at a time, and a new one ends at the last close. Its last year is backtested.
 ERA_SESSIONS, BACKTEST_SESSIONS = 1003, 251
 ERA_BOUND = pd.DateOffset(years=5)
-MARKET = Simulation(reversal=0.35, small_move_momentum=0.8)
+MARKET = Simulation(volume_momentum=0.45)
 PRICES = ["open", "high", "low", "close"]
 DESCRIPTION = "SIMULATED MARKET: invented prices and headlines, with a planted signal. No real skill is shown."
 SETTINGS = f"""\

@@ -32,7 +32,7 @@ TAIL_DEGREES = 6
 # In volatilities: the size of the market's move, of a cluster's, and of the open's, high's and low's noise.
 MARKET_SHARE, CLUSTER_SHARE, BAR_NOISE = 0.4, 0.5, 0.4
 OVERNIGHT_SHARE = 0.2
-LOG_VOLUME, VOLUME_NOISE = 13, 0.4
+LOG_VOLUME, VOLUME_NOISE, BUSY_VOLUME = 13, 0.4, 0.7
 # The outlier's log price rises by this much, from and over these shares of the span.
 OUTLIER_RISE, OUTLIER_START, OUTLIER_SPAN = 6, 0.75, 0.2
 
@@ -42,8 +42,8 @@ class Simulation:
     tickers_per_cluster: int = 12
     # The share of each day's own move that is given back the next day.
     reversal: float = 0.15
-    # The share of a small move that carries on instead, which no straight line can learn.
-    small_move_momentum: float = 0
+    # How much more of a move carries on for each deviation of its day's volume. No linear model can learn this.
+    volume_momentum: float = 0
     # The share of each day's move of a cluster that carries on into the next.
     cluster_momentum: float = 0.25
     # What a good or bad headline adds to the next day's return, in volatilities.
@@ -66,7 +66,8 @@ class Simulation:
         has_news = random.random(shape) < self.news_share
         tones = random.integers(-1, 2, shape) * has_news
         shocks = random.standard_t(TAIL_DEGREES, shape) / np.sqrt(TAIL_DEGREES / (TAIL_DEGREES - 2))
-        carried = self.small_move_momentum * np.exp(-(shocks[:-1] ** 2) / 2) - self.reversal
+        busy = random.standard_normal(shape) if self.volume_momentum else np.zeros(shape)
+        carried = self.volume_momentum * busy[:-1] - self.reversal
         shocks[1:] += self.news_effect * tones[:-1] + carried * shocks[:-1]
         volatility = DAILY_VOLATILITY * random.uniform(*VOLATILITY_FACTORS, len(tickers))
         factors = random.standard_normal((len(days), len(TRENDS)))
@@ -81,6 +82,7 @@ class Simulation:
         bars = pd.DataFrame(
             {name: cells.ravel() for name, cells in _bars(log_close, volatility, random).items()}, index
         )
+        bars["volume"] = (bars["volume"] * np.exp(BUSY_VOLUME * busy.ravel())).round()
         day, ticker = np.nonzero(has_news)
         news = {
             "published": days[day] + NEWS_TIMES[np.arange(len(day)) % len(NEWS_TIMES)],

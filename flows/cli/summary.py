@@ -1,11 +1,13 @@
 """What the terminal shows while a run works, and when it ends."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 from rich.progress import Progress
 
+from flows.backtest import BACKTEST_PROGRESS
 from flows.cli.tables import (
     ablation_table,
     grouped_table,
@@ -25,15 +27,22 @@ FORECASTS_SHOWN = 8
 
 @contextmanager
 def progress_bars(console: Console) -> Iterator[None]:
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(
+        console=console, transient=True, speed_estimate_period=math.inf, disable=not console.is_terminal
+    ) as bars:
 
         def watch(label: str, total: int, stack: ExitStack) -> Advance:
-            bar = bars.add_task(label.replace("[", r"\["), total=total or None)
+            bar = bars.add_task(label.replace("[", r"\["), total=total or None, visible=not _has_overall(bars))
             stack.callback(bars.remove_task, bar)
             return lambda steps: bars.advance(bar, steps)
 
         with watched_by(watch):
             yield
+
+
+def _has_overall(bars: Progress) -> bool:
+    """A backtest of several periods shows one bar, and not each model's within it."""
+    return any(task.description == BACKTEST_PROGRESS and (task.total or 0) > 1 for task in bars.tasks)
 
 
 def print_summary(run: Run, console: Console) -> None:

@@ -28,7 +28,8 @@ class Inputs:
     panel: Ref
     # The sessions on which there was trading, which overrule the calendar's.
     days: pd.DatetimeIndex
-    quality: Ref | None = None
+    # All of the panel stage's outputs.
+    cleaned: Refs = field(default_factory=dict)
     # The outputs of each of the user's own features, or of an outside signal.
     own: dict[str, Refs] = field(default_factory=dict)
 

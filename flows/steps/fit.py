@@ -21,10 +21,10 @@ from tasks.features.task import build_features, build_recent_features, period_ta
 from tasks.forecast.task import Trained
 from tasks.forecast.task import forecast as make_forecasts
 from tasks.history.cutoff import period_start
-from tasks.history.task import cut_history
+from tasks.history.task import cut_history, cut_text
 from tasks.history.warm_start import full_fit_cutoff
 from tasks.outliers.task import find_outliers
-from tasks.panel.task import build_panel
+from tasks.panel.task import build_panel, panel_through
 from tasks.sources.calendar import exchange_timezone
 from tasks.train.task import ModelSpec, train_model, update_model
 
@@ -55,8 +55,9 @@ def embed(run: Run, inputs: Inputs, cutoff: pd.Timestamp, last: pd.Timestamp) ->
 
 @step
 def history(run: Run, inputs: Inputs, text: Text | None, cutoff: pd.Timestamp) -> Refs:
-    panel, daily = _panel_for_fit(run, inputs, cutoff), text.daily if text else None
-    return run.runner.run(cut_history, panel, inputs.members, inputs.sessions, daily, cutoff, run.config.universe.top)
+    panel = panel_through(_panel_for_fit(run, inputs, cutoff), cutoff)
+    past = run.runner.run(cut_history, panel, inputs.members, inputs.sessions, cutoff, run.config.universe.top)
+    return past | run.runner.run(cut_text, text.daily if text else None, past["history"], cutoff)
 
 
 @step
@@ -161,8 +162,8 @@ def _embed_in_shards(run: Run, news: Ref, encoder: EncoderSpec, vectors: Path) -
             wait()
 
 
-def _panel_for_fit(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Ref:
+def _panel_for_fit(run: Run, inputs: Inputs, cutoff: pd.Timestamp) -> Refs:
     bars = inputs.prices.bars if run.config.refit_on_corrections else bars_for_fit(run.runner, inputs.prices, cutoff)
     if bars == inputs.prices.bars:
-        return inputs.panel
-    return run.runner.labelled("as fitted").run(build_panel, bars, inputs.sessions, run.config.exclude)["panel"]
+        return inputs.cleaned
+    return run.runner.labelled("as fitted").run(build_panel, bars, inputs.sessions, run.config.exclude)

@@ -14,7 +14,7 @@ from storage.forecasts import ForecastStore
 from storage.notes import note, warning
 from storage.tables import Ref, Refs
 from tasks.arrays.grid import distinct_days
-from tasks.history.last_day import check_last_day
+from tasks.history.last_day import check_last_day, last_shared_day
 from tasks.panel.task import build_panel
 from tasks.sources.calendar import exchange_timezone, last_closed_session, list_sessions
 from tasks.sources.files.listing import scan_files
@@ -72,7 +72,7 @@ def panel(run: Run, sessions: Ref, prices: Prices, news: Ref | None) -> Inputs:
     if not cleaned["panel"].rows:
         raise DataError("No usable bar is left in the prices: afterbell check PATH shows why.")
     days = distinct_days(cleaned["panel"].arrow(["date"])["date"])
-    run.results.inputs = Inputs(sessions, prices, news, cleaned["panel"], days, cleaned["quality"])
+    run.results.inputs = Inputs(sessions, prices, news, cleaned["panel"], days, cleaned)
     return run.results.inputs
 
 
@@ -134,9 +134,10 @@ def session_to_forecast(run: Run, inputs: Inputs, asked: pd.Timestamp | None, fe
             f"The prices run from {first:%Y-%m-%d} to {last:%Y-%m-%d}, so {wanted:%Y-%m-%d} is not in them."
         )
     as_of = inputs.days[inputs.days <= wanted][-1]
-    if run.config.prices and as_of == last:
-        bars, allowed = inputs.prices.bars, run.config.source.max_missing_share
-        check_last_day(bars, inputs.panel, inputs.members, inputs.sessions, run.now, allowed)
+    if run.config.prices and as_of >= (shared := last_shared_day(inputs.panel, inputs.days)):
+        as_of, allowed = as_of if is_named else shared, run.config.source.max_missing_share
+        days = inputs.days[inputs.days <= as_of]
+        check_last_day(inputs.prices.bars, inputs.panel, inputs.members, inputs.sessions, days, run.now, allowed)
     if is_named and as_of < wanted:
         run.own_notes.append(note("no trading", wanted, wanted=wanted, as_of=as_of))
     elif not is_named and as_of < wanted:

@@ -25,7 +25,7 @@ def own_features(run: Run, inputs: Inputs, last: pd.Timestamp) -> Inputs:
         dated = run.runner.run(
             read_extra, scan_files(Path(config.extra)), inputs.members, inputs.sessions, config.files
         )["extra"]
-    sources = Sources(inputs.panel, inputs.quality, inputs.members, inputs.prices.extra, dated)
+    sources = Sources(inputs.panel, inputs.cleaned["quality"], inputs.members, inputs.prices.extra, dated)
     for name in config.features.own:
         if ("feature", name) not in plugins and name not in sources.own_columns():
             columns = ", ".join(sources.own_columns()) or "none"

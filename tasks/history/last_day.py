@@ -7,10 +7,10 @@ import pandas as pd
 from storage.errors import DataError
 from storage.members import listing_on
 from storage.tables import Ref
-from tasks.arrays.grid import distinct_days
 from tasks.wording import name_some
 
 RECENT_SESSIONS = 5
+MAX_STRAY_SHARE = 0.02
 VOLUME_SESSIONS = 60
 # The quietest real sessions, half days among them, have about a third of the usual volume.
 MIN_VOLUME_SHARE = 0.25
@@ -18,15 +18,24 @@ MIN_VOLUME_SHARE = 0.25
 MIN_SHARE_OF_QUIETEST = 0.5
 
 
-def check_last_day(bars: Ref, panel: Ref, members: Ref, sessions: Ref, now: datetime, max_missing_share: float) -> None:
-    days = distinct_days(panel.arrow(["date"])["date"])[-VOLUME_SESSIONS - 1 :]
+def last_shared_day(panel: Ref, days: pd.DatetimeIndex) -> pd.Timestamp:
+    """The last of `days`, but for any that only a stray file or two, saved later than the rest, reach."""
+    recent = days[-RECENT_SESSIONS - 1 :]
+    counts = panel.read(["date"], [("date", ">=", recent[0]), ("date", "<=", recent[-1])])["date"].value_counts()
+    return pd.Timestamp(counts.index[counts > MAX_STRAY_SHARE * counts.max()].max())
+
+
+def check_last_day(
+    bars: Ref, panel: Ref, members: Ref, sessions: Ref, days: pd.DatetimeIndex, now: datetime, max_missing_share: float
+) -> None:
+    days = days[-VOLUME_SESSIONS - 1 :]
     if len(days) <= RECENT_SESSIONS:
         return
     day, instead = f"{days[-1]:%Y-%m-%d}", f"or forecast from the session before with --as-of {days[-2]:%Y-%m-%d}."
     if sessions.arrow(filters=[("date", "==", days[-1]), ("close", ">", now)]).num_rows:
         raise DataError(f"The session of {day} has not closed: wait for it, {instead}")
 
-    rows = panel.read(["date", "ticker", "traded_value"], [("date", ">=", days[0])])
+    rows = panel.read(["date", "ticker", "traded_value"], [("date", ">=", days[0]), ("date", "<=", days[-1])])
     rows = rows[rows["ticker"].isin(listing_on(members.read(), days[-1])["ticker"])]
     if len(missing := _missing(rows, bars, days, max_missing_share)):
         raise DataError(

@@ -26,9 +26,12 @@ RETURNS = ["date", "ticker", "log_return", "traded_value"]
 
 
 @stage("history")
-def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutoff: pd.Timestamp, top: int) -> Outputs:
-    """Returns, ratios and text of each day's members, the departed included, as they were known on the cutoff."""
-    first = cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
+def cut_history(panel: Ref, members: Ref, sessions: Ref, cutoff: pd.Timestamp, top: int) -> Outputs:
+    """Returns and ratios of each day's members, the departed included, as they were known on the cutoff.
+
+    It reads no later row of the panel, so later bars need not be in its key.
+    """
+    first = _first_day(cutoff)
     rows, _ = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], warm_up_start(first), cutoff, cutoff)
     rows = without_hindsight(rows, pc.less_equal(rows["known_on"], cutoff)).select(HISTORY.names).cast(HISTORY)
     if not (len(rows) and has_honest_levels(Grid.of(rows))):
@@ -45,7 +48,6 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
         )
     beginning = pd.Timestamp(pc.min(panel.arrow(["date"])["date"]).as_py())
     calendar = sessions.arrow(["date"])
-    is_about_members = was_member | pc.field("ticker").is_null()
     return {
         "history": history,
         # From the prices' start, or the clusters' numbers would change whenever the history's start moved.
@@ -55,8 +57,20 @@ def cut_history(panel: Ref, members: Ref, sessions: Ref, text: Ref | None, cutof
         "warm_up": rows.filter(pc.field("date") < first),
         # No more than the features read, so that a calendar that has grown by a year leaves the fit cached.
         "calendar": calendar.slice(0, len(calendar.filter(pc.field("date") <= cutoff)) + SESSIONS_AHEAD),
-        "text": _in_even_pieces(text.pieces(span & is_about_members) if text else ()),
     }
+
+
+@stage("text history")
+def cut_text(text: Ref | None, history: Ref, cutoff: pd.Timestamp) -> Outputs:
+    """The text about the history's tickers and the market, over its years."""
+    span = (pc.field("date") >= _first_day(cutoff)) & (pc.field("date") <= cutoff)
+    tickers = pc.unique(history.arrow(["ticker"])["ticker"]) if text else []
+    is_wanted = span & (pc.field("ticker").isin(pa.array(tickers, pa.string())) | pc.field("ticker").is_null())
+    return {"text": _in_even_pieces(text.pieces(is_wanted) if text else ())}
+
+
+def _first_day(cutoff: pd.Timestamp) -> pd.Timestamp:
+    return cutoff - pd.DateOffset(years=MAX_YEARS) + pd.Timedelta(days=1)
 
 
 def _in_even_pieces(text: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -1,17 +1,20 @@
 """The panel: one clean row for each ticker and session on which it traded."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import xxhash
 
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.notes import Note, note, note_rows, warning
 from storage.schemas.market import PANEL
-from storage.tables import Ref
+from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
 from tasks.panel.bars import Bars
 from tasks.panel.dates import align_with_calendar
@@ -46,7 +49,29 @@ def build_panel(bars: Ref, sessions: Ref, exclude: list[str]) -> Outputs:
     notes = _notes_on(quality.select(["kind", "ticker", "date"]).to_pandas())
     if unmatched := sorted(set(exclude) - excluded):
         notes.append(note("nothing to exclude", tickers=unmatched))
-    return {"panel": panel, "quality": quality, "notes": note_rows(notes)}
+    return {"panel": panel, "digests": _running_digests(panel), "quality": quality, "notes": note_rows(notes)}
+
+
+def panel_through(cleaned: Refs, day: pd.Timestamp) -> Ref:
+    """The panel under a digest of its rows up to `day`, for a stage that reads no later one."""
+    digests = cleaned["digests"].arrow(["digest"], [("date", "<=", day)])["digest"]
+    return replace(cleaned["panel"], digest=digests[-1].as_py())
+
+
+def _running_digests(panel: pa.Table) -> pa.Table:
+    """For each session, a digest of the rows up to its end."""
+    dates, starts = np.unique(panel["date"].to_numpy(), return_index=True)
+    digests = [xxhash.xxh3_128() for _ in dates]
+    tickers = panel["ticker"].combine_chunks().dictionary_encode()
+    codes = pd.util.hash_array(tickers.dictionary.to_numpy(zero_copy_only=False))[tickers.indices.to_numpy()]
+    for name in panel.column_names:
+        values = codes if name == "ticker" else panel[name].to_numpy()
+        for digest, part in zip(digests, np.split(values, starts[1:]), strict=True):
+            digest.update(part.tobytes())
+    running = accumulate(
+        (digest.hexdigest() for digest in digests), lambda past, day: xxhash.xxh3_128_hexdigest((past + day).encode())
+    )
+    return pa.table({"date": dates, "digest": list(running)})
 
 
 def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, has_price_limit: bool, findings: Findings) -> pa.Table:

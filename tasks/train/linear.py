@@ -32,8 +32,8 @@ def linear_start(data: Dataset, cells: Array) -> tuple[Array, Array]:
     slopes, median = np.empty((len(data.horizons), len(OUTPUT_NAMES), len(centre)), np.float32), len(LEVELS) - 1
     slopes[:, :median] = size[:, None]
     slopes[:, median], slopes[:, MEAN], slopes[:, EXCESS], slopes[:, SCORE] = mean, mean, excess, score
-    slopes = slopes.reshape(-1, len(centre))
-    return slopes, -slopes @ centre
+    flat = slopes.reshape(-1, len(centre))
+    return flat, -flat @ centre
 
 
 def _cross_validated_ridge(inputs: Array, labels: Array) -> Array:

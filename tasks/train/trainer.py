@@ -193,7 +193,8 @@ class NeuralModel(Model):
         device = self.device
         windows = Windows(data, self.settings.window, device)
         network, training = self._network(data, windows, seed), data.labelled(data.cells(end=data.split.training_end))
-        if network.sees_last_session and data.daily.shape[1] and len(training) <= MAX_LINEAR_ROWS:
+        is_linear = network.sees_last_session and data.daily.shape[1] and len(training) <= MAX_LINEAR_ROWS
+        if is_linear:
             network.slopes, network.offsets = map(torch.from_numpy, linear_start(data, training))
         learner = Learner(network.to(device), windows, self.settings, seed)
         recent = data.labelled(data.cells(start=data.split.validation_start))
@@ -205,11 +206,14 @@ class NeuralModel(Model):
             checked = np.sort(np.random.default_rng(seed).permutation(recent)[:MAX_VALIDATION_ROWS])
             fitted, best_step = self._stop_early(learner, loss, training, checked, steps, advance)
 
+        cells, weights = data.labelled(data.cells()), fitted.weights
+        if is_linear:
+            weights = weights | dict(zip(("slopes", "offsets"), linear_start(data, cells), strict=True))
         if best_step <= steps / 2:
-            # Validation stopped improving early, so more steps would only learn noise.
-            return fitted
-        learner.restart_from(fitted.weights)
-        cells, steps = data.labelled(data.cells()), math.ceil(FINE_TUNING_SHARE * best_step)
+            # Validation stopped improving early, so more passes over the same rows would only learn noise.
+            return Fitted(self.update(weights, data, recent, seed), fitted.curve, held_out_weights=fitted.weights)
+        learner.restart_from(weights)
+        steps = math.ceil(FINE_TUNING_SHARE * best_step)
         rates = [FINE_TUNING_RATE * _schedule(step / steps) for step in range(1, steps + 1)]
         learner.learn(Loss(data, len(data.dates), device), torch.from_numpy(cells).to(device), rates)
         return Fitted(learner.weights(), fitted.curve, held_out_weights=fitted.weights)

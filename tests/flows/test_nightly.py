@@ -142,6 +142,12 @@ def test_a_listing_file_narrows_and_names_the_users_own_prices(tmp_path):
         desk.night(f"universe.members={tmp_path / 'gone.csv'}")
 
 
+def test_a_stray_file_that_runs_a_day_ahead_of_the_rest_does_not_stop_the_night(desk):
+    bars, news = small_market(tickers_per_cluster=13)
+    run = desk.put(bars[(bars["date"] < "2024-03-28") | (bars["ticker"] == "DIP01")], news).night()
+    assert run.results.as_of == pd.Timestamp("2024-03-27") and "The prices end on 2024-03-27" in said(run)
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

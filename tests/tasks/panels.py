@@ -10,7 +10,7 @@ from tasks.cluster.settings import ClusterSettings
 from tasks.cluster.task import cluster_tickers
 from tasks.features.settings import FeatureSettings
 from tasks.features.task import build_features
-from tasks.history.task import cut_history
+from tasks.history.task import cut_history, cut_text
 from tasks.outliers.settings import OutlierSettings
 from tasks.outliers.task import find_outliers
 
@@ -47,7 +47,9 @@ def history_of(cache, panel, members=None, cutoff=None, top=0, calendar=WEEKDAYS
     tables = {"panel": conform(panel, PANEL), "members": conform(members, MEMBERS)}
     refs, _ = cache.put("input", None, tables | {"sessions": pa.table({"date": calendar})})
     inputs = (refs[name] for name in ("panel", "members", "sessions"))
-    return refs | cut_history.execute(cache, *inputs, None, cutoff or panel["date"].max(), top)[0]
+    cutoff = cutoff or panel["date"].max()
+    past = cut_history.execute(cache, *inputs, cutoff, top)[0]
+    return refs | past | cut_text.execute(cache, None, past["history"], cutoff)[0]
 
 
 def screen_of(cache, returns, members=None):

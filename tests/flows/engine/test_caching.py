@@ -74,7 +74,7 @@ def test_the_next_session_reuses_the_fit_until_the_month_ends(tmp_path):
         return ran(desk.put(bars[bars["date"] <= day], news[news["published"] < f"{day} 16:00"]).night(desk.news))
 
     night("2024-02-28")
-    assert night("2024-02-29") & FIT == {"history"}
+    assert night("2024-02-29") & FIT == set()
     assert night("2024-03-01") >= FIT
 
 
