@@ -18,7 +18,7 @@ def main(market: str, prices: str, start: str, end: str, *flags: str) -> None:
         command = [Path(sys.executable).with_name("afterbell"), "backtest", market, "--home", home, "--prices", prices]
         subprocess.run([*command, "--start", start, "--end", end, *flags], check=True)
         metrics = pd.read_parquet(next(Path(home).glob("*/trials/*/metrics.parquet"))).query("unit == 'all'")
-    print(metrics.set_index(["horizon", "model"]).sort_index()[[*FIGURES, "long_short_net"]].round(4).to_string())
+    print(metrics.set_index(["horizon", "model"]).sort_index()[FIGURES].round(4).to_string())
 
 
 if __name__ == "__main__":

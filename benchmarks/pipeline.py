@@ -26,6 +26,9 @@ import pandas as pd
 import psutil
 
 from flows.cli.simulation import Simulation, write_market
+from storage.schemas.market import SESSIONS
+from storage.tables import conform
+from tasks.publish.task import read_record, write_record
 
 PROGRAMS = Path(sys.executable).parent
 NAME = "bench"
@@ -117,6 +120,13 @@ def print_stages(post: Callable[..., list[dict]], nights: dict[str, list[tuple[f
             print(f"    {stage:34}{max(times) - min(times):8.1f} s{peak:7.2f} GB")
 
 
+def _make_fresh(folder: Path) -> None:
+    """Moves the record's later sessions into the future, since stale forecasts get no orders."""
+    sessions, as_of = read_record(folder, "sessions"), pd.read_parquet(folder / "latest.parquet")["as_of"].iloc[0]
+    sessions.loc[sessions["date"] > as_of, ["open", "close"]] += pd.Timedelta(days=36_500)
+    write_record(folder, "sessions", conform(sessions, SESSIONS))
+
+
 def measure(case: str, bench: Bench, is_brief: bool) -> None:
     folder = bench.home / NAME
     market = lay_out(case, folder)
@@ -127,11 +137,16 @@ def measure(case: str, bench: Bench, is_brief: bool) -> None:
         nights[label] = bench.samples
         if label == "cold run":
             add_last_session()
+    # All that a month's first night has to compute.
+    for stage in ("read-prices", "panel", "recent-features", "update", "forecast", "reasons", "report"):
+        shutil.rmtree(folder / "cache" / stage, ignore_errors=True)
+    bench.time("a night with a refit due", f"afterbell run {NAME}")
     if not is_brief:
         start = pd.read_parquet(folder / "latest.parquet")["as_of"].iloc[0] - pd.DateOffset(months=6)
         bench.time("backtest, six months, one fit", f"afterbell backtest {NAME} --start {start:%F} --refit never")
         bench.time("check", f"afterbell check '{folder / 'prices'}' --market {market}")
-        for command in (f"show {NAME}", f"report {NAME}", "init other", "--help"):
+        _make_fresh(folder)
+        for command in (f"orders {NAME}", f"compare {NAME}", f"show {NAME}", f"report {NAME}", "init other", "--help"):
             bench.time(command.split()[0], f"afterbell {command}")
     with bench.up() as (process, post):
         trigger = f'eval "$(afterbell env)"; prefect deployment run nightly/{NAME} --watch --watch-interval 1'

@@ -1,15 +1,19 @@
 """Qlib's LightGBM on Alpha158 with a rank label, on one core. benchmarks.against_qlib runs it in Qlib's environment.
 
 python qlib_lightgbm.py DATA START END SCORES.parquet
+
+It fits to the return from the close, prints the CPU time so far, and then fits to the return from the next open.
 """
 
 import sys
+import time
 
 import pandas as pd
 import qlib
 from qlib.contrib.data.handler import Alpha158
 from qlib.contrib.model.gbdt import LGBModel
 from qlib.data.dataset import DatasetH
+from qlib.data.dataset.handler import DataHandlerLP
 
 # The values that Qlib publishes for this model.
 PARAMETERS = {
@@ -24,6 +28,12 @@ PARAMETERS = {
 NEXT_RETURN = "Ref($close, -1) / $close - 1"
 
 
+def fit_and_predict(dataset: DatasetH) -> pd.Series:
+    model = LGBModel(num_threads=1, **PARAMETERS)
+    model.fit(dataset, verbose_eval=0)
+    return model.predict(dataset)
+
+
 def main(data: str, start: str, end: str, output: str) -> None:
     qlib.init(provider_uri=data, kernels=1)
     days = pd.DatetimeIndex(qlib.data.D.calendar())
@@ -34,9 +44,19 @@ def main(data: str, start: str, end: str, output: str) -> None:
     segments = {"train": (training[0], training[-1]), "valid": (validation[0], validation[-1]), "test": (start, end)}
     ranking = [{"class": "DropnaLabel"}, {"class": "CSRankNorm", "kwargs": {"fields_group": "label"}}]
     handler = Alpha158("all", days[0], end, learn_processors=ranking, label=([NEXT_RETURN], ["LABEL0"]))
-    dataset, model = DatasetH(handler, segments), LGBModel(num_threads=1, **PARAMETERS)
-    model.fit(dataset, verbose_eval=0)
-    model.predict(dataset).rename_axis(["as_of", "ticker"]).reset_index(name="score").to_parquet(output)
+    scores = {"close": fit_and_predict(DatasetH(handler, segments))}
+    print(time.process_time())
+
+    features = handler.fetch(col_set="feature", data_key=DataHandlerLP.DK_R)
+    del handler
+    labels = qlib.data.D.features(qlib.data.D.instruments("all"), ["$from_open"]).swaplevel().reindex(features.index)
+    ranks = (labels.groupby(level="datetime").rank(pct=True) - 0.5) * 12**0.5
+    table = pd.concat({"feature": features, "label": ranks}, axis=1)
+    table = table[ranks["$from_open"].notna() | (table.index.get_level_values("datetime") >= start)]
+    # This label ends a session later, so each span ends a session sooner.
+    segments |= {"train": (training[0], training[-2]), "valid": (validation[0], validation[-2])}
+    scores["open"] = fit_and_predict(DatasetH(DataHandlerLP.from_df(table), segments))
+    pd.DataFrame(scores).rename_axis(["as_of", "ticker"]).reset_index().to_parquet(output)
 
 
 if __name__ == "__main__":

@@ -184,6 +184,8 @@ def test_an_estimator_and_a_torch_module_join_the_ensemble_and_are_scored_beside
         return nn.Sequential(nn.Linear(features, 8), nn.Dropout(0.1), nn.Tanh())
 
     settings = {"columns.extra": ["hint"], "features.inputs": ["+hint"], "train.models": ["reader", "named"]}
+    # With a linear output, the reader has only its few steps in which to find the hint.
+    settings["train.head_width"] = 0
     ics = backtest(home, bars, settings).metrics.query("period == 'all' and horizon == 1").set_index("model")["rank_ic"]
     assert ics["named"] > 0.15 and ics["ensemble"] > ics["reader"]
 

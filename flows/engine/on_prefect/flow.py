@@ -76,8 +76,8 @@ def _failing_plainly(body: Callable[..., Any]) -> Callable[..., Any]:
             return body(*args, **kwargs)
         except (AfterbellError, OSError) as error:
             # The worker's engine raises it once more, and would log that as an unexpected exception.
-            if deployment.id:
-                get_logger("engine").addFilter(lambda record: not record.exc_info)
+            for name in ("flow_runs", "engine") if deployment.id else ():
+                get_logger(name).addFilter(lambda record: not record.exc_info)
             return Failed(message=str(error), data=error)
 
     return guarded

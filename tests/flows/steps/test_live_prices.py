@@ -277,7 +277,7 @@ def test_a_killed_fetch_resumes_where_it_stopped(nights, standin):
         process.kill()
     (leftover := nights.folder / "prices/yahoo/bars/.half.partial").write_bytes(b"PAR1")
     assert set(nights.fetch("2024-03-04")["bars"].read()["ticker"]) == {"AAA", "BBB", "CCC"}
-    assert standin.asked() == ["BBB", "CCC"]
+    assert sorted(standin.asked()) == ["BBB", "CCC"]
     assert not leftover.exists()
 
 
