@@ -15,10 +15,10 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 FIRST_LAYER = "reader.layers.0.weight_ih_l0"
 # The return, five of the bar's shape, and the volume.
 OHLCV = 7
-# A count, attention, novelty and sentiment come with each vector, for before the close and for after it.
+# A count, attention, surge, novelty and sentiment come with each vector, for before the close and for after it.
 SHAPES = {
     "rnn-4day": {FIRST_LAYER: (3, OHLCV), "output.weight": (20, 3)},
-    "rnn-finbert": {FIRST_LAYER: (3, OHLCV + 8 + 768)},
+    "rnn-finbert": {FIRST_LAYER: (3, OHLCV + 10 + 768)},
     "lstm-60day": {FIRST_LAYER: (4 * 50, 1), "reader.layers.1.weight_ih_l0": (4 * 50, 50)},
     "mlp-index": {"reader.layers.0.weight": (16, OHLCV), "output.weight": (20, 16)},
     # The reader's units, the day's return, and four each of cluster means and distances.

@@ -253,6 +253,8 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    # Arrow's own allocator keeps a gigabyte that finished stages have freed. Its first use reads this.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # A shell starts its background jobs deaf to SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

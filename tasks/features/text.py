@@ -83,12 +83,12 @@ def text_features(panel: Grid, text: Ref | None, projection: pd.DataFrame, is_ma
     for prefix, weights in (("", counts * ~is_after_close), ("after_close_", counts * is_after_close)):
         count = total(weights)
         yield Feature(f"{prefix}count", "The log of one plus the number of texts", np.log1p(count), scale=0.5)
-        yield Feature(
-            f"{prefix}attention",
-            f"That, less the same for the mean number over the {USUAL_SESSIONS} sessions before",
-            np.log1p(count) - np.log1p(_ratio(usual(count), usual(np.ones((shape[0], 1))))),
-            scale=2,
-        )
+        attention = np.log1p(count) - np.log1p(_ratio(usual(count), usual(np.ones((shape[0], 1)))))
+        definition = f"That, less the same for the mean number over the {USUAL_SESSIONS} sessions before"
+        yield Feature(f"{prefix}attention", definition, attention, scale=2)
+        # Most of what text says of a move's size is in a few days of results, which a line through all days misses.
+        surge = attention.clip(min=0)
+        yield Feature(f"{prefix}surge", "The square of `attention`, where that is above zero", surge**2, scale=3)
         yield Feature(
             f"{prefix}novelty",
             f"Their mean distance from the closest recent text, against that of the {USUAL_SESSIONS} sessions before",
@@ -102,6 +102,13 @@ def text_features(panel: Grid, text: Ref | None, projection: pd.DataFrame, is_ma
                 # Text that foretells far more than real text does stays of about unit size too.
                 read = np.arcsinh(mean(values, weights) / READOUT_UNITS[name])
                 yield Feature(prefix + name, READOUT_DEFINITIONS[name], read)
+                if name == "size":
+                    yield Feature(
+                        f"{prefix}surge_size",
+                        "`size` times `attention`, where that is above zero",
+                        surge * read,
+                        scale=3,
+                    )
     for name, values in zip(names, projected.T, strict=True):
         if name not in TARGETS:
             definition = "With `features.text_dimensions`, each principal component of all the texts' mean vector"

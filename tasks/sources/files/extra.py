@@ -57,9 +57,11 @@ def _find_header(sheet: Sheet) -> Header:
         below = [pad(row, len(cells)) for row in rows[number + 1 : number + 1 + SAMPLE_ROWS] if any(row)]
         if sum(map(bool, cells)) < 2 or any(map(is_date, cells)) or not below or not any(map(is_date, below[0])):
             continue
-        roles = {
-            role: found[0] for role, found in find_roles(cells, ColumnSettings()).items() if role in ("ticker", "time")
-        }
+        # A row of units may stand between the header and the figures.
+        if number and not _names_keys(cells) and _names_keys(rows[number - 1]):
+            cells = pad(rows[number - 1], len(cells))
+        found = find_roles(cells, ColumnSettings())
+        roles = {role: found[role][0] for role in ("ticker", "time") if role in found}
         dated = [column for column in range(len(cells)) if column not in roles.values() and _holds_dates(below, column)]
         if dated:
             date = _known_on(cells, dated)
@@ -70,10 +72,16 @@ def _find_header(sheet: Sheet) -> Header:
     )
 
 
+def _names_keys(cells: Row) -> bool:
+    return bool(
+        {"date", "ticker"} & find_roles(cells, ColumnSettings()).keys() or {*map(header_key, cells)} & {*KNOWN_ON}
+    )
+
+
 def _holds_dates(rows: list[Row], column: int) -> bool:
     cells = [row[column] for row in rows if row[column]]
     # Some amounts read as dates, but not row after row.
-    return bool(cells) and all(map(is_date, cells))
+    return 2 * sum(map(is_date, cells)) > len(cells)
 
 
 def _known_on(header: Row, dated: list[int]) -> int:
