@@ -30,12 +30,11 @@ PEER = Path(__file__).with_name("qlib_lightgbm.py")
 HELD, SWAPPED = 50, 5
 
 
-def run(command: list[str | Path], folder: Path) -> str:
+def run(command: list[str | Path], folder: Path) -> None:
     variables = os.environ | {"AFTERBELL_HOME": str(folder), "MLFLOW_ALLOW_FILE_STORE": "true", "DO_NOT_TRACK": "true"}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
-    return done.stdout
 
 
 def write_qlib_data(panel: pd.DataFrame, outcomes: Outcomes, floor: float, folder: Path) -> None:
@@ -62,7 +61,7 @@ def rank_ics(panel: pd.DataFrame, scores: dict[str, pd.Series]) -> pd.Series:
     """On the rows that all of them forecast."""
     outcomes = panel.pivot(index="date", columns="ticker", values="settled_return").shift(-1).stack()
     rows = pd.concat(scores | {"outcome": outcomes}, axis=1, join="inner").dropna()
-    return rows.groupby(level=0).apply(lambda day: day.corr("spearman")["outcome"]).mean()[list(scores)]
+    return rows.groupby(level=0).apply(lambda day: day.corr("spearman")["outcome"]).mean()[list(scores)].rename_axis(None)
 
 
 def by_qlibs_rule(scores: pd.Series, outcomes: Outcomes, account: AccountSettings) -> pd.Series:
@@ -99,10 +98,9 @@ def main(qlib_python: str, market: str, prices: str, start: str, end: str) -> No
         panel = (stored := Ref(next(folder.glob("*/cache/panel/*/panel.parquet")), "", 0)).read()
         outcomes = Outcomes.of(read_realised(stored, panel["date"].min(), panel["date"].max()))
         write_qlib_data(panel, outcomes, account.min_traded_value, folder / "data")
-        seconds = float(
-            run([Path(qlib_python).absolute(), PEER, "data", start, end, "theirs.parquet"], folder).split()[-1]
-        )
+        run([Path(qlib_python).absolute(), PEER, "data", start, end, "theirs.parquet"], folder)
         theirs = pd.read_parquet(folder / "theirs.parquet").set_index(["as_of", "ticker"])
+        seconds = theirs.pop("seconds").iloc[0]
 
         scores = {"afterbell": ours.forecasts.query("horizon == 1").set_index(["as_of", "ticker"])["score"]}
         excess = {"afterbell": ours.returns["net"] - ours.returns["benchmark"]}

@@ -2,7 +2,7 @@
 
 python qlib_lightgbm.py DATA START END SCORES.parquet
 
-It fits to the return from the close, prints the CPU time so far, and then fits to the return from the next open.
+It fits to the return from the close, notes the CPU time so far, and then fits to the return from the next open.
 """
 
 import sys
@@ -45,7 +45,7 @@ def main(data: str, start: str, end: str, output: str) -> None:
     ranking = [{"class": "DropnaLabel"}, {"class": "CSRankNorm", "kwargs": {"fields_group": "label"}}]
     handler = Alpha158("all", days[0], end, learn_processors=ranking, label=([NEXT_RETURN], ["LABEL0"]))
     scores = {"close": fit_and_predict(DatasetH(handler, segments))}
-    print(time.process_time())
+    seconds = time.process_time()
 
     features = handler.fetch(col_set="feature", data_key=DataHandlerLP.DK_R)
     del handler
@@ -56,7 +56,7 @@ def main(data: str, start: str, end: str, output: str) -> None:
     # This label ends a session later, so each span ends a session sooner.
     segments |= {"train": (training[0], training[-2]), "valid": (validation[0], validation[-2])}
     scores["open"] = fit_and_predict(DatasetH(DataHandlerLP.from_df(table), segments))
-    pd.DataFrame(scores).rename_axis(["as_of", "ticker"]).reset_index().to_parquet(output)
+    pd.DataFrame(scores).rename_axis(["as_of", "ticker"]).reset_index().assign(seconds=seconds).to_parquet(output)
 
 
 if __name__ == "__main__":

@@ -67,16 +67,27 @@ def test_a_first_nights_report_has_the_backtests_earlier_forecasts(demo, shell):
     assert len(data["evidence"]["backtest"]["1"]["bins"]["volatility"]["realised"]) == 10
 
 
-def test_the_readmes_first_run_works_on_a_users_files(shell):
+@pytest.fixture(scope="module")
+def prices(shell):
     files = Desk(shell.folder / "files").put(*small_market()).folder
     shutil.copytree(files / "prices", shell.folder / "prices")
     # The demo trains at full length.
     set_up(shell.folder / "home", "us", "[train]\nmodels = ['mlp']\nsteps = 40\n")
+
+
+def test_the_readmes_first_run_works_on_a_users_files(shell, prices):
     [script] = [block for block in blocks("README.md", "sh") if "afterbell check" in block]
     done = shell(script.replace(". .venv/bin/activate", ""))
     assert (done.returncode, done.stderr) == (0, "")
     assert len(pd.read_csv(shell.folder / "forecasts.csv")) == 13 * 2
     assert done.stdout.strip().endswith("report.html")
+
+
+def test_the_research_pages_code_runs_from_top_to_bottom(shell, prices):
+    (shell.folder / "research.py").write_text("\n".join(blocks("docs/research.md", "python")))
+    done = shell("python research.py")
+    assert done.returncode == 0, done.stderr
+    assert "Backtest of us 'default'" in done.stdout and "code of busy" in done.stdout and "code of tree" in done.stdout
 
 
 def test_the_tables_load_in_pandas_as_the_manual_says(demo, shell):
@@ -114,6 +125,9 @@ def test_the_settings_page_is_that_of_the_model():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if heading:
+            assert re.search(rf"^#+ {heading.replace('-', ' ')}$", path.read_text(), re.MULTILINE | re.IGNORECASE)
