@@ -61,7 +61,9 @@ def rank_ics(panel: pd.DataFrame, scores: dict[str, pd.Series]) -> pd.Series:
     """On the rows that all of them forecast."""
     outcomes = panel.pivot(index="date", columns="ticker", values="settled_return").shift(-1).stack()
     rows = pd.concat(scores | {"outcome": outcomes}, axis=1, join="inner").dropna()
-    return rows.groupby(level=0).apply(lambda day: day.corr("spearman")["outcome"]).mean()[list(scores)].rename_axis(None)
+    return (
+        rows.groupby(level=0).apply(lambda day: day.corr("spearman")["outcome"]).mean()[list(scores)].rename_axis(None)
+    )
 
 
 def by_qlibs_rule(scores: pd.Series, outcomes: Outcomes, account: AccountSettings) -> pd.Series:

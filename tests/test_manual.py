@@ -87,7 +87,8 @@ def test_the_research_pages_code_runs_from_top_to_bottom(shell, prices):
     (shell.folder / "research.py").write_text("\n".join(blocks("docs/research.md", "python")))
     done = shell("python research.py")
     assert done.returncode == 0, done.stderr
-    assert "Backtest of us 'default'" in done.stdout and "code of busy" in done.stdout and "code of tree" in done.stdout
+    assert "Backtest of us 'default'" in done.stdout and "code of feature busy" in done.stdout
+    assert "code of model tree" in done.stdout and "…,tree" in done.stdout
 
 
 def test_the_tables_load_in_pandas_as_the_manual_says(demo, shell):

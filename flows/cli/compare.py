@@ -5,7 +5,6 @@ from rich.console import Console
 
 from flows.cli.tables import new_table, number, plain
 from flows.steps.trials import Comparison
-from tasks.settings import write_list
 
 HEADLINE = {
     "Rank IC": ("rank_ic", ".3f"),
@@ -30,7 +29,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         )
     console.print(table)
     if len(comparison.settings.columns):
-        _print_settings(comparison.settings, console)
+        _print_settings(comparison.settings_in_brief(), console)
         _print_differences(comparison.differences, console)
 
 
@@ -40,21 +39,8 @@ def _print_settings(settings: pd.DataFrame, console: Console) -> None:
         return
     table = new_table("Settings that differ", ["Setting", *settings.columns], [])
     for key, values in settings.iterrows():
-        table.add_row(plain(key), *map(plain, _shown(values)))
+        table.add_row(plain(key), *map(plain, values))
     console.print("", table)
-
-
-def _shown(values: pd.Series) -> list[str]:
-    """Of lists, only the items that some trial lacks."""
-    lists = [value for value in values if isinstance(value, list)]
-    common = [item for item in lists[0] if all(item in other for other in lists)] if len(lists) > 1 else []
-    texts = []
-    for value in values:
-        if isinstance(value, list):
-            texts.append(write_list([*(["…"] if common else []), *(item for item in value if item not in common)]))
-        else:
-            texts.append("-" if pd.isna(value) else str(value))
-    return texts
 
 
 def _print_differences(differences: pd.DataFrame, console: Console) -> None:

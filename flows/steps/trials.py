@@ -15,6 +15,7 @@ from storage.schemas.forecasts import ENSEMBLE
 from storage.trials import Description, Trial, TrialStore
 from tasks.arrays.significance import t_statistic
 from tasks.evaluate.metrics import SESSIONS_A_YEAR
+from tasks.settings import write_list
 from tasks.wording import name_some
 
 DEFAULT = "default"
@@ -44,8 +45,13 @@ class Comparison:
     # Each trial less the last, on the sessions that both scored. Less is better for pinball alone.
     differences: pd.DataFrame
 
+    def settings_in_brief(self) -> pd.DataFrame:
+        rows = [_in_brief(values) for _, values in self.settings.iterrows()]
+        return pd.DataFrame(rows, self.settings.index, self.settings.columns)
+
     def __repr__(self) -> str:
-        return "\n\n".join(frame.to_string() for frame in vars(self).values() if len(frame)) or "No trials yet."
+        frames = self.trials, self.settings_in_brief(), self.differences
+        return "\n\n".join(frame.to_string() for frame in frames if len(frame)) or "No trials yet."
 
 
 def compare_trials(folder: Path, names: list[str]) -> Comparison:
@@ -104,6 +110,19 @@ def _differing(trials: dict[str, Trial]) -> pd.DataFrame:
 
     table = pd.DataFrame({name: pd.Series(facts(trial), dtype=object) for name, trial in trials.items()})
     return table[table.map(repr).nunique(axis="columns") > 1].rename_axis("setting")
+
+
+def _in_brief(values: pd.Series) -> list[str]:
+    """Each value as text. Of lists, only the items that some trial lacks."""
+    lists = [value for value in values if isinstance(value, list)]
+    common = [item for item in lists[0] if all(item in other for other in lists)] if len(lists) > 1 else []
+    texts = []
+    for value in values:
+        if isinstance(value, list):
+            texts.append(write_list([*(["…"] if common else []), *(item for item in value if item not in common)]))
+        else:
+            texts.append("-" if pd.isna(value) else str(value))
+    return texts
 
 
 def _daily(trial: Trial) -> Daily:

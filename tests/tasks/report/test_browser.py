@@ -155,6 +155,10 @@ def test_the_paper_account_shows_its_worth_its_worst_loss_and_its_orders(visit, 
     expect(page.locator("#accounts")).to_contain_text(f"worst loss was {(1 - worth / worth.cummax()).max():.1%}")
     shown = page.locator(".orders tbody th").all_inner_texts()
     assert shown and shown == account.decisions.read()["ticker"].tolist()
+    sides = account.decisions.read()["side"].tolist()
+    expect(page.locator("#tomorrow")).to_contain_text(
+        re.compile(f"{sides.count('sell')} sales? and {sides.count('buy')} pur")
+    )
 
 
 def test_a_backtest_leads_with_its_scores_even_if_its_last_session_has_no_forecast(visit, tmp_path, sessions, returns):

@@ -45,8 +45,11 @@ function ordersCard([source, { orders, ordered_on }]) {
     { title: "Value", cell: (row) => whole(row.value) },
     { title: "Cost", cell: (row) => priceFormat(row.price)(row.cost) },
     { title: "Reason", look: "words", cell: (row) => row.reason },
-  ];
-  const caption = `For the open after ${ordered_on[0]}, sized at that close. ${advice}`;
+  ].filter((column) => column.title !== "Name" || orders.some((row) => row.name));
+  // The list scrolls, so it must say how long it is.
+  const sales = orders.filter((row) => row.side === "sell").length;
+  const counts = `${counted(sales, "sale")} and ${counted(orders.length - sales, "purchase")}`;
+  const caption = `${counts} for the open after ${ordered_on[0]}, sized at that close. ${advice}`;
   const download = html("div", { class: "toolbar end" }, downloadButton("orders", () => orders));
   return card(title, caption, html("div", { class: "orders" }, table(title, columns, orders)), download);
 }
