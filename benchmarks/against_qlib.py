@@ -58,7 +58,7 @@ def write_qlib_data(panel: pd.DataFrame, outcomes: Outcomes, floor: float, folde
 
 
 def rank_ics(panel: pd.DataFrame, scores: dict[str, pd.Series]) -> pd.Series:
-    """On the rows that all of them forecast."""
+    """Each signal's mean rank IC, on the rows that all of them forecast."""
     outcomes = panel.pivot(index="date", columns="ticker", values="settled_return").shift(-1).stack()
     rows = pd.concat(scores | {"outcome": outcomes}, axis=1, join="inner").dropna()
     return (

@@ -25,7 +25,7 @@ ALPHALENS_QUANTILES = 5
 
 
 class Result:
-    """A backtest's, a night's or an outside signal's.
+    """The outcome of a backtest, a night or an outside signal.
 
     A night's scores and account are the live record's, if its verdict rests on that or it has no backtest.
     """
@@ -54,7 +54,7 @@ class Result:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """By model, horizon and period."""
+        """The scores, by model, horizon and period."""
         scores = self._results.live if self._is_live else self._results.backtest
         return _read(scores.metrics if scores else None, METRICS)
 

@@ -74,12 +74,12 @@ class TrialStore:
         return folder
 
     def trials(self) -> list[Trial]:
-        """Oldest first."""
+        """Every trial, oldest first."""
         folders = sorted(self.root.glob("*/"), key=lambda folder: folder.stat().st_mtime_ns)
         return [trial for folder in folders if (trial := self._read(folder))]
 
     def unlabelled(self) -> list[Path]:
-        """Those that may be pruned. A release that promised to keep its trials wrote no description."""
+        """The trials that may be pruned. A release that promised to keep its trials wrote no description."""
         return [path.parent for path in self.root.glob(f"*/{DESCRIPTION}") if UNLABELLED.fullmatch(path.parent.name)]
 
     def _read(self, folder: Path) -> Trial | None:

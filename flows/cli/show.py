@@ -113,7 +113,7 @@ def _staleness(name: str, last: Publication, sessions: pd.DataFrame, now: dateti
     closed = later.loc[later["close"] <= now, "date"]
     if closed.empty:
         return []
-    count = (
-        f"{'at least ' * (len(closed) == len(later))}{len(closed):,} session{'s have' if len(closed) > 1 else ' has'}"
-    )
+    count = f"{len(closed):,} sessions have" if len(closed) > 1 else "1 session has"
+    if len(closed) == len(later):
+        count = f"at least {count}"
     return [f"{opening}, and {count} closed since, with no forecast. Run: afterbell run {name}"]

@@ -173,7 +173,7 @@ def orders_table(orders: pd.DataFrame, title: str) -> Table:
 
 
 def verdict_panel(verdict: pa.Table, topics: list[str] | None = None) -> Panel:
-    """With `topics`, only those claims are shown."""
+    """The verdict in a box. With `topics`, only those claims are shown."""
     text = VerdictText.of(verdict)
     grounds = [*text.grounds, *([in_words(text.command)] if text.command else [])]
     sections = [(grounds[0], "", grounds[1:])]

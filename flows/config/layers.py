@@ -56,7 +56,7 @@ class Pipeline:
 
     @cached_property
     def plugins(self) -> dict[tuple[Kind, str], Plugin]:
-        """Those that the settings name. This runs the plug-in files."""
+        """The plug-ins that the settings name. This runs the plug-in files."""
         config, files, found = self.config, [*map(Path, self.config.plugins)], {}
         for kind, key in PLUGIN_LISTS.items():
             for name in getattr(config, key.partition(".")[0]).own:

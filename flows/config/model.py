@@ -164,7 +164,7 @@ class Config(Settings):
         return xxhash.xxh3_64_hexdigest(json.dumps(self.model_dump(mode="json", exclude=ignored)).encode())
 
     def method_settings(self) -> dict[str, Any]:
-        """Those that decide the ensemble's forecasts, given the data. One that is not named here counts."""
+        """The settings that decide the ensemble's forecasts, given the data. One that is not named here counts."""
         ignored: dict[str, bool | set[str]] = dict.fromkeys((*OPERATION, *DATA_SOURCES, "account", "evaluate"), True)
         ignored |= {"train": {"device", "precision", "baselines"}, "text": {"device", "precision"}}
         if self.universe.file or self.prices:
@@ -197,5 +197,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(market: str, is_live: bool) -> dict[str, Any]:
-    """With prices from files, no provider is contacted unless the user's own settings ask for a feed."""
+    """A market's defaults. With prices from files they have no feeds, so that no provider is contacted."""
     return {"market": market, **PRESETS[market], **({"feeds": PRESET_FEEDS[market]} if is_live else {})}

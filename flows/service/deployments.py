@@ -67,7 +67,7 @@ def deploy(home: Path, schedules: Schedules) -> None:
 
 
 def paused_deployments() -> set[str]:
-    """Those that were paused in the UI, or whose schedule was. Deploying again leaves them so."""
+    """The deployments that were paused in the UI, or whose schedule was. Deploying again leaves them so."""
     with get_client(sync_client=True) as client:
         deployments = client.read_deployments(deployment_filter=DeploymentFilter.model_validate(TAGGED))
     return {found.name for found in deployments if found.paused or not any(each.active for each in found.schedules)}

@@ -68,7 +68,7 @@ def account(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> Refs:
 
 @step
 def evaluate(run: Run, inputs: Inputs, made: Forecasts, outcomes: Refs, as_of: pd.Timestamp) -> None:
-    """A night's: the live record, if this run belongs to it, the backtests that bear on it, and the verdict."""
+    """Scores the live record, if this night belongs to it, and reaches a verdict from that and the backtests."""
     folder, runner, paper, record = run.pipeline.folder, run.runner, run.results.paper_account, {}
     if paper:
         store = ForecastStore(folder)
@@ -136,7 +136,7 @@ def _judge(run: Run, inputs: Inputs, live: Refs, backtests: Refs, as_of: pd.Time
 
 
 def _backtest_command(run: Run, inputs: Inputs, as_of: pd.Timestamp) -> str:
-    """Empty where the command line lacks what this run had: a signal, or a plug-in that is in no file."""
+    """The command that would test this run. There is none for a signal, or for a plug-in that is in no file."""
     if run.pipeline.signal or not all(plugin.file for plugin in run.pipeline.plugins.values()):
         return ""
     days = inputs.days[inputs.days <= as_of]

@@ -30,7 +30,7 @@ def forecast_rows(periods: list[Ref], all_models: bool) -> Iterator[pa.Table]:
 
 
 def exported_rows(run: Run, all_models: bool) -> Iterator[pa.Table]:
-    """EXPORTED, a model at a time, so that memory does not grow with their number."""
+    """The rows with names, ranks and ranges in prices. They come a model at a time, which bounds the memory."""
     assert run.results.inputs and run.results.as_of
     names = names_on(run.results.inputs.members.read(), run.results.as_of)
     for period in run.results.rows:

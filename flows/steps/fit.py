@@ -30,7 +30,7 @@ from tasks.train.task import ModelSpec, train_model, update_model
 
 
 def cutoff_of_fit(run: Run, inputs: Inputs, period: Period) -> pd.Timestamp:
-    """That of the full fit which the period's models start from."""
+    """The cutoff of the full fit that the period's models start from."""
     if period.is_only_fit or not run.config.warm_start:
         return period.cutoff(inputs)
     return full_fit_cutoff(inputs.panel, inputs.members, inputs.news, inputs.days, period.start)

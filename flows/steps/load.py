@@ -33,7 +33,7 @@ def calendar(run: Run) -> Ref:
 
 @step
 def prices(run: Run, sessions: Ref, fetch_through: pd.Timestamp | None) -> Prices:
-    """With no `fetch_through`, no provider is contacted: live prices come from the stores alone."""
+    """The bars and the members. With no `fetch_through`, live prices come from the stores alone."""
     config = run.config
     if config.prices:
         tables = _own_prices(run)
@@ -110,7 +110,7 @@ def parse_day(text: str, name: str) -> pd.Timestamp | None:
 
 
 def session_to_fetch(run: Run, sessions: Ref, asked: pd.Timestamp | None) -> pd.Timestamp:
-    """By the clock and the calendar, never by the schedule or the data: an outage must not pass for a holiday."""
+    """The session wanted, by the clock and the calendar. Going by the data would take an outage for a holiday."""
     days = pd.DatetimeIndex(sessions.read(["date"])["date"])
     if asked is not None:
         return days[max(days.searchsorted(asked, side="right") - 1, 0)]

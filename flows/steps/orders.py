@@ -42,7 +42,7 @@ def next_orders(
     cash: float | None = None,
     now: datetime | None = None,
 ) -> Orders:
-    """With no `cash`, there is none beside holdings, and an account with no holdings has `account.capital`."""
+    """The orders on the last publication. `cash` defaults to none beside holdings, and else to `account.capital`."""
     folder, settings, now = pipeline.folder, pipeline.config.account, now or datetime.now(UTC)
     if cash is None:
         cash = settings.capital if holdings is None else 0

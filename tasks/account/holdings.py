@@ -96,6 +96,6 @@ def _decimal_mark(counts: list[str], rows: list[Row]) -> str:
 
 
 def _tickers_by_name(names: Mapping[str, str]) -> dict[str, str]:
-    """Without the names that several tickers share."""
+    """Each company name's ticker, unless several share the name."""
     keys = pd.Series({ticker: header_key(name) for ticker, name in names.items() if isinstance(name, str)}, dtype=str)
     return {key: str(ticker) for ticker, key in keys.drop_duplicates(keep=False).items() if key}

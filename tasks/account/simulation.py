@@ -129,7 +129,7 @@ class _Account:
         return self._fill(session, stock, -shares, self.settings.sell_rate(self.market.dates[session]))
 
     def _buy(self, session: int, stock: int, ordered: int) -> tuple[float, float]:
-        """As much of the order as the cash pays for at the open."""
+        """Buys as much of the order as the cash pays for at the open."""
         if not self.market.can_buy[session, stock]:
             return 0, 0
         rate, lot = self.settings.buy_rate, self.settings.lot

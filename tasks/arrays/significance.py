@@ -14,7 +14,7 @@ def t_statistic(daily: Array, horizon: int) -> float:
 
 
 def standard_error(daily: Array, horizon: int) -> float:
-    """Of the mean, by Hansen and Hodrick, with Harvey, Leybourne and Newbold's correction for short samples.
+    """The mean's error, by Hansen and Hodrick, with Harvey, Leybourne and Newbold's correction for short samples.
 
     Newey and West's tapered weights would leave out a third of the variance that overlap is known to cause.
     """

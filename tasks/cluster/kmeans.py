@@ -115,7 +115,7 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
         return labels
 
     def _restart_an_empty_cluster(self, X: Array, distances: Array) -> bool:
-        """Only a cluster whose series differ can give one up."""
+        """Moves a series to an empty cluster. Only a cluster whose series differ can give one up."""
         labels = distances.argmin(axis=1)
         found, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
         if len(found) == self.n_clusters:

@@ -54,7 +54,7 @@ def store_prefix(settings: TextSettings) -> str:
 
 
 def _code_of(encoder: str) -> str:
-    """Without the rest of afterbell, whose every release would otherwise cost hours of embedding."""
+    """A digest of the encoder's code alone. Otherwise every release would cost hours of embedding."""
     return code_digest(f"tasks.embed.{encoder}", "tasks.embed.")
 
 

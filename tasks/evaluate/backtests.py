@@ -141,7 +141,7 @@ def _fullest_days(tables: list[pa.Table], day: str) -> list[pa.Table]:
 
 
 def _longest_span(backtests: list[StoredBacktest], data: Data, as_of: pd.Timestamp) -> list[StoredBacktest]:
-    """Those with no session between them, in the order in which they were run. The span must end on today's tickers."""
+    """The longest unbroken run of backtests that ends on today's tickers, in the order in which they were run."""
     spans: list[list[StoredBacktest]] = []
     for found in sorted(backtests, key=lambda found: found.first):
         end = max(each.last for each in spans[-1]) if spans else None
@@ -171,7 +171,7 @@ def _other_tries(
 
 
 def _read_days(backtest: StoredBacktest, share: float) -> pd.DataFrame:
-    """At another portfolio share, the ensemble's ranking is traded again. The other models' rankings are not kept."""
+    """A backtest's day scores. At another portfolio share, the ensemble's ranking alone is traded again."""
     days: pd.DataFrame = backtest.read(DAYS).to_pandas()
     if _described(backtest, "portfolio_share") == share:
         return days

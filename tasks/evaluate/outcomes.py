@@ -112,7 +112,7 @@ class Outcomes:
         return digest.hexdigest()
 
     def during(self, sessions: slice) -> "Outcomes":
-        """Without the tickers that did not trade then, so that a later listing leaves the digest alone."""
+        """These sessions' outcomes, for the tickers that traded then. So a later listing leaves the digest alone."""
         traded = self.has_bar[sessions].any(axis=0)
         has_bar, returns, log_open, liquidity = (
             cells[sessions, traded]

@@ -68,7 +68,7 @@ def _weights(is_picked: Array, horizon: int) -> Array:
 
 
 def _turnover(weights: Array, gains: Array) -> Array:
-    """Only net changes are traded."""
+    """Each day's turnover. Only net changes are traded."""
     trades = weights.copy()
     trades[1:] -= weights[:-1] + gains[:-1]
     turnover: Array = np.abs(trades).sum(axis=1)

@@ -108,7 +108,7 @@ def _compute(plugin: Plugin, columns: Columns, sessions: int) -> Array:
 
 
 def _check_causal(plugin: Plugin, columns: Columns, values: Array) -> None:
-    """Without the later sessions, and the tickers that were listed in them, every earlier value must stay."""
+    """Refuses a feature whose values change when later sessions, and the tickers listed in them, are removed."""
     has_bar = columns.grid.has_row()
     for sessions in _cuts(columns):
         is_changed = _differ(_compute(plugin, columns, sessions), values[:sessions]) & has_bar[:sessions]
@@ -143,7 +143,7 @@ def _differ(one: Array, other: Array) -> Array:
 
 
 def _standardised(values: Array, of_members: Array) -> Array:
-    """Against the centre and the spread of all sessions so far, with the tails drawn in."""
+    """Standardises by the centre and the spread of all sessions so far, with the tails drawn in."""
     frame = pd.DataFrame(of_members)
     centre = frame.median(axis=1).expanding().mean()
     distances = frame.sub(centre, axis=0).abs()

@@ -48,5 +48,5 @@ class FeatureSettings(Settings):
         return [name for name in self.inputs if name not in get_args(Group)]
 
     def built_in(self) -> Self:
-        """Without the user's features, so that adding one leaves the others cached."""
+        """These settings without the user's features, so that adding one leaves the others cached."""
         return self.model_copy(update={"inputs": [name for name in self.inputs if name not in self.own]})

@@ -33,7 +33,7 @@ MIN_CHANCE = 0.001
 
 
 def with_market_state(validation: Predictions, live: Predictions, horizon: int) -> tuple[Predictions, Predictions]:
-    """Both, with every range of a day widened after a few days of large errors or of falls, and narrowed after calm."""
+    """Widens all of a day's ranges after a few days of large errors or of falls, and narrows them after calm."""
     errors = _Errors(validation, live, horizon)
     scaled = (errors.errors / normal_deviation(errors.offsets)).clip(-MAX_STATE_ERROR, MAX_STATE_ERROR)
 

@@ -112,7 +112,7 @@ class _Ensemble:
 
 @contextmanager
 def _without(data: Dataset, columns: Array) -> Iterator[None]:
-    """Those of `data.names` are zero for the time of the block."""
+    """Sets those columns of `data.names` to zero for the time of the block."""
     width = data.daily.shape[1]
     places = [(data.daily, columns[columns < width]), (data.summary, columns[columns >= width] - width)]
     if RETURN_FEATURE in np.take(data.names, columns):

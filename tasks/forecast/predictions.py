@@ -29,7 +29,7 @@ class Predictions:
         object.__setattr__(self, "outputs", np.asfortranarray(self.outputs))
 
     def completed(self) -> "Predictions":
-        """With what the model left out: the mean stands for the excess and the score, and the ranges are normal."""
+        """Fills in what the model left out: the mean stands for the excess and the score, and the ranges are normal."""
         if not np.isnan(self.outputs).any():
             return self
         mean = np.nan_to_num(self.mean)

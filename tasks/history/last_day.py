@@ -52,7 +52,7 @@ def check_last_day(
 
 
 def _missing(rows: pd.DataFrame, bars: Ref, days: pd.DatetimeIndex, max_share: float) -> pd.Index:
-    """Empty unless they are too many. A halt that the files record is a bar, and any one ticker may be halted."""
+    """The tickers that lack the last bar, if they are too many. A recorded halt is a bar, and one may be missing."""
     recent = rows[rows["date"] >= days[-RECENT_SESSIONS - 1]].groupby("date")["ticker"]
     fullest = pd.Index(max((tickers for _, tickers in recent), key=len, default=[]))
     given = pd.Index(bars.read(["ticker"], [("date", "==", days[-1])])["ticker"]).intersection(rows["ticker"])

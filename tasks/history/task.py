@@ -74,7 +74,7 @@ def _first_day(cutoff: pd.Timestamp) -> pd.Timestamp:
 
 
 def _in_even_pieces(text: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """So that the file's bytes, and with them the fit, don't depend on the text that was left out."""
+    """Cuts the text evenly, so that the file's bytes, and the fit, don't depend on what was left out."""
     held = DAILY_TEXT.empty_table()
     for piece in text:
         held = pa.concat_tables([held, piece])

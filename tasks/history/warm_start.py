@@ -15,7 +15,7 @@ MIN_SHARED_MEMBERS = 0.7
 def full_fit_cutoff(
     panel: Ref, members: Ref, news: Ref | None, days: pd.DatetimeIndex, start: pd.Timestamp
 ) -> pd.Timestamp:
-    """For the period that begins on `start`: the last session of the year before, or else the period's own cutoff."""
+    """The full fit's cutoff: the last session of the year before `start`, or else the last before `start`."""
     cutoff, year = last_session_before(days, start), period_start(start, "yearly")
     # Only a full fit can admit text, so each period gets one while the news is young.
     if days[0] > year - MIN_HISTORY or (news and year - MIN_HISTORY < _first_day(news) <= cutoff):

@@ -46,7 +46,7 @@ class Bars:
         return replace(self, **{name: getattr(self, name)[is_kept] for name in ("rows", "day", "code", "stretch")})
 
     def redated(self, dates: Array | None = None) -> "Bars":
-        """With only the dates in use, after giving each bar a new one if asked. Their order must not change."""
+        """The bars on only the dates in use, each on a new one if asked. Their order must not change."""
         day, used = pd.factorize(self.dates.to_numpy()[self.day] if dates is None else dates, sort=True)
         return replace(self, dates=pd.DatetimeIndex(used).as_unit(self.dates.unit), day=day.astype(np.int32))
 

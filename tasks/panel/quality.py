@@ -19,7 +19,7 @@ class FindingKind:
     detail: str
 
     def saying(self, **facts: object) -> "FindingKind":
-        """With the blanks in its detail filled in."""
+        """The same kind, with the blanks in its detail filled in."""
         return replace(self, detail=self.detail.format(**facts))
 
 

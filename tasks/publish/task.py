@@ -63,7 +63,7 @@ def read_verdict(folder: Path) -> pa.Table:
 
 
 def _read(folder: Path, name: str) -> pa.Table:
-    """Empty if no run has got as far as writing it."""
+    """One of the record's tables. Empty if no run has got as far as writing it."""
     path = _path(folder, name)
     return read_versioned(path, FORMAT) if path.exists() else TABLES[name].empty_table()
 

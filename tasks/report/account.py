@@ -13,7 +13,7 @@ from tasks.report.packing import Json, iso_days, numbers, spaced
 
 
 def describe_account(account: Refs, names: Mapping[str, str]) -> Json:
-    """Empty if it has not begun."""
+    """The account's worth, figures and orders. Empty if it has not begun."""
     if not (account["days"].rows or account["positions"].rows):
         return {}
     days, decisions = account["days"].read(), account["decisions"].arrow()

@@ -19,7 +19,7 @@ LINE_SPAN = pd.DateOffset(years=1)
 
 
 def describe_clusters(tables: Refs, tickers: pd.Index, day: pd.Timestamp) -> Json | None:
-    """None if there are none. `distances` go with `tickers`."""
+    """The clusters' lines and members, if there are any. `distances` go with `tickers`."""
     if (clusters := latest_clusters(tables["clusters"].read())).empty:
         return None
     described = describe_members(clusters, tables["panel"], tables["members"], day)

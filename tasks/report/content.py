@@ -113,6 +113,6 @@ def gather_content(
 
 
 def _later_closes(sessions: Ref, day: pd.Timestamp) -> list[int]:
-    """In milliseconds since 1970, as the browser keeps time."""
+    """The later sessions' closes, in milliseconds since 1970, as the browser keeps time."""
     closes = sessions.read(["close"], [("date", ">", day)])["close"].head(CLOSES_AHEAD)
     return [int(close.timestamp() * 1000) for close in closes]

@@ -21,7 +21,7 @@ BOOKS = {
 
 
 def describe_evidence(scores: Refs, horizons: list[int]) -> Json:
-    """By horizon, for those with an outcome in. Empty if there is none."""
+    """The scores and their charts, for each horizon that has an outcome in."""
     if not scores or not scores["metrics"].rows:
         return {}
     frames = {name: scores[name].read() for name in ("metrics", "daily", "days", "calibration", "bins")}

@@ -44,7 +44,7 @@ def describe_headlines(headlines: Ref | None, tickers: pd.Index, as_of: pd.Times
 
 
 def _published(rows: pd.DataFrame, timezone: str) -> list[str]:
-    """By the exchange's clock, and without a time where the source gave only a day."""
+    """The times of publication by the exchange's clock, without a time where the source gave only a day."""
     local = rows["published_at"].dt.tz_convert(timezone).dt.tz_localize(None).fillna(rows["date"] + REST_OF_DAY)
     has_time = local - local.dt.normalize() != REST_OF_DAY
     return list(local.dt.strftime("%Y-%m-%dT%H:%M").where(has_time, local.dt.strftime("%Y-%m-%d")))

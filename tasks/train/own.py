@@ -50,7 +50,7 @@ class _Blamed(Model):
 
 
 class Estimator(Model):
-    """One for each horizon, fitted on the last session's features to the day's rank of the return.
+    """An estimator for each horizon, fitted on the last session's features to the day's rank of the return.
 
     With too few tickers to rank, it is fitted to the return in volatilities. It never sees the validation span, which
     decides how far it is trusted. It gives no ranges.

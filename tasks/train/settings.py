@@ -63,7 +63,7 @@ class TrainSettings(ArmaSettings, NetworkSettings):
         return [name for name in self.models if name not in get_args(Member)]
 
     def of_model(self, model: str, is_own_network: bool = False) -> Settings:
-        """Only what `model` depends on, so that other changes leave its fit cached."""
+        """The settings that `model` depends on, so that other changes leave its fit cached."""
         is_network = is_own_network or model in get_args(Architecture)
         kind = NetworkSettings if is_network else ArmaSettings if model in ("ar", "arma") else Settings
         return kind(**self.model_dump(include=set(kind.model_fields)))

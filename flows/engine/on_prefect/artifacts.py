@@ -34,8 +34,12 @@ FORECAST_FIGURES = {
     "prob_up": ".0%",
 }
 SCORE_FIGURES = {
-    **{"rank_ic": ".3f", "rank_ic_t": ".1f", "rank_ic_open": ".3f"},
-    **{"r2_vs_zero": ".4f", "pinball_vs_ewma": ".3f", "coverage_80": ".1%"},
+    "rank_ic": ".3f",
+    "rank_ic_t": ".1f",
+    "rank_ic_open": ".3f",
+    "r2_vs_zero": ".4f",
+    "pinball_vs_ewma": ".3f",
+    "coverage_80": ".1%",
 }
 ACCOUNT_FIGURES = {
     **dict.fromkeys(("total_return", "benchmark_total_return", "excess"), "+.1%"),
@@ -177,5 +181,5 @@ def _formatted(rows: pd.DataFrame, formats: dict[str, str]) -> pd.DataFrame:
 
 
 def _escaped(text: str) -> str:
-    """As character references, which Markdown shows and never acts on."""
+    """The text with its marks as character references, which Markdown shows and never acts on."""
     return re.sub(r"[^\w ,.;%()=+-]|_|(?<=www)\.", lambda found: f"&#{ord(found[0])};", text)

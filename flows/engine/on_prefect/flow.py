@@ -62,7 +62,7 @@ def _run_name() -> str:
 
 @cache
 def _random_words() -> set[str]:
-    """Those of which Prefect makes the name of a run that was given none."""
+    """The words of which Prefect makes the name of a run that was given none."""
     parts: Any = coolname.data.config.values()
     return {word for part in parts for word in part.get("words", ())}
 

@@ -30,7 +30,7 @@ def last_forecasts(run: Run) -> pd.DataFrame:
 
 
 def next_orders(run: Run) -> pd.DataFrame:
-    """Those of a backtest's account, or of a night's paper account."""
+    """The last orders of a backtest's account, or of a night's paper account."""
     account = run.results.backtest_account if run.kind == "backtest" else run.results.paper_account
     decisions = account.decisions.arrow() if account else DECISIONS.empty_table()
     orders: pd.DataFrame = orders_table(decisions, _names(run)).to_pandas()

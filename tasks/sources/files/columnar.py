@@ -159,7 +159,7 @@ def _find_tables(node: Any, name: str, ticker: str, size: int) -> Iterator[tuple
 
 
 def _stated_ticker(node: dict[str, Any]) -> str:
-    """As in `{"symbol": "AAPL", "bars": [...]}`, or in an object of metadata beside the table."""
+    """The ticker stated beside the table, as in `{"symbol": "AAPL", "bars": [...]}`, or in its metadata."""
     fields = ((key, value) for key, value in _flatten(node).items() if isinstance(value, str))
     return next((value for key, value in fields if recognise(key)[0] == "ticker"), "")
 
@@ -209,7 +209,7 @@ def _arrays(node: dict[str, Any]) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
-    """With the fields of its inner objects, where it has none of the same name."""
+    """The record with the fields of its inner objects, where it has none of the same name."""
     inner = [value for value in record.values() if isinstance(value, dict)]
     if not inner:
         return record

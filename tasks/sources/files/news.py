@@ -145,7 +145,7 @@ def _count_texts(kept: pd.DataFrame, repeats: int, others: pd.DataFrame, exchang
 
 
 def publication_times(header: Header, body: Body, exchange_zone: str, settings: FileSettings) -> pd.DatetimeIndex:
-    """In UTC, with NaT where a row has no date. A doubtful time is the later one, so no forecast sees a text early.
+    """Each row's time in UTC, or NaT. A doubtful time is the later one, so that no forecast sees a text early.
 
     Midnight stands for "no time given" row by row, so that what a file gains later can't move an earlier text.
     """
@@ -190,7 +190,7 @@ def _join_date_and_time(date: str, time: str) -> str:
 
 
 def _zone_in_header(header: Header) -> tzinfo | str | None:
-    """As in `Date (UTC)` or `time_kst`."""
+    """The time zone that a header states, as in `Date (UTC)` or `time_kst`."""
     names = " ".join(header.cells[header.roles[role]] for role in ("date", "time") if role in header.roles).lower()
     if offset := re.search(r"(?:utc|gmt) ?([+-])(\d\d?)(?::?(\d\d))?", names):
         return _as_zone(int(offset[1] + "1") * (int(offset[2]) * 60 + int(offset[3] or 0)))
