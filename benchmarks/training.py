@@ -37,7 +37,8 @@ def simulate() -> Dataset:
     volatility = np.full(cells, 0.02, np.float32)
     always = np.ones(cells, bool)
     outcomes = returns, returns, returns, np.zeros_like(returns)
-    return Dataset(*axes, False, daily, daily[:, :0], always, *outcomes, volatility, ~always, always)
+    names = [f"noise.{number}" for number in range(FEATURES)]
+    return Dataset(*axes, names, daily, daily[:, :0], always, *outcomes, volatility, ~always, always)
 
 
 class PlainWindows(torch.utils.data.Dataset):
@@ -133,7 +134,7 @@ def main() -> None:
         label, rate = "many to many" if scored > 1 else "a label per window", ours.batch_size / whole
         outside = f"{1 - inside / whole:.0%} outside the network"
         print(f"{label}, precision {precision}: {rate:,.0f} labels/s, {rate / plain:.1f}x; {outside}")
-    default = NetworkSettings(steps=300)
+    default = NetworkSettings(steps=300, dropout=0.1)
     sliced, whole = (in_new_process(step_seconds, loop, default, device) for loop in (our_loop, with_plain_dropout))
     print(f"the default lstm, with a whole draw and not a byte for each dropout: {whole / sliced - 1:+.0%} a step")
     if device.type != "cpu":
