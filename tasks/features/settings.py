@@ -6,6 +6,8 @@ from tasks.settings import CommaList, OwnName, Settings
 
 READOUT = "readout"
 MAX_TEXT_DIMENSIONS = 1024
+# The most sessions of features that a model other than a network reads.
+MAX_SIMPLE_CONTEXT = 60
 
 Group = Literal[
     "return",

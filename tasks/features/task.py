@@ -21,14 +21,13 @@ from tasks.cluster.description import latest_clusters
 from tasks.embed.coverage import coverage_note
 from tasks.features.market import Market
 from tasks.features.selection import MIN_CLUSTER_T_STATISTIC, MIN_T_STATISTIC, gain_t_statistics
-from tasks.features.settings import FeatureSettings
+from tasks.features.settings import MAX_SIMPLE_CONTEXT, FeatureSettings
 from tasks.features.table import FitInputs, columns_of, feature_table
 from tasks.features.text import fit_projection, unready_groups
 from tasks.history.cutoff import warm_up_start, without_hindsight
 from tasks.history.membership import read_members
 from tasks.outliers.screen import MIN_BARS, has_crossed, outliers_of, zscores
 from tasks.stage import stage
-from tasks.train.settings import MAX_SIMPLE_CONTEXT
 
 MIN_TRAINING_BARS = 20
 CROSS_SECTIONAL = ("ranks", "size", "peers")

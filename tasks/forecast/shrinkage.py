@@ -28,7 +28,8 @@ def shrunk_excess(validation: Predictions, live: Predictions, horizon: int) -> A
     # In deviations, or a few wild tickers would drown the evidence of all the others.
     deviation = normal_deviation(validation.quantiles)
     share = _trusted_share(validation, validation.excess / deviation, validation.realized_excess / deviation, horizon)
-    return share * live.excess
+    # Adding zero keeps -0 out of the exports.
+    return share * live.excess + 0.0
 
 
 def with_shrunk_medians(validation: Predictions, live: Predictions) -> tuple[Predictions, Predictions]:

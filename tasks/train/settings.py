@@ -7,8 +7,6 @@ from tasks.settings import CommaList, OwnName, Settings
 
 Architecture = Literal["mlp", "rnn", "gru", "lstm", "bilstm"]
 Member = Literal[Architecture, "ridge", "reversal", "ar", "arma"]
-# The most sessions that a model other than a network reads.
-MAX_SIMPLE_CONTEXT = 60
 
 
 class NetworkSettings(Settings):

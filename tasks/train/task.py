@@ -17,6 +17,7 @@ from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
 from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array, distinct_days
 from tasks.arrays.labels import MAX_VALIDATION_SESSIONS
+from tasks.features.settings import MAX_SIMPLE_CONTEXT
 from tasks.plugins.registry import Plugin
 from tasks.settings import Settings
 from tasks.stage import stage
@@ -24,7 +25,7 @@ from tasks.train import baselines
 from tasks.train.dataset import Dataset, Rows, load_dataset
 from tasks.train.model import Model, Weights
 from tasks.train.own import own_model
-from tasks.train.settings import MAX_SIMPLE_CONTEXT, ArmaSettings, NetworkSettings, TrainSettings
+from tasks.train.settings import ArmaSettings, NetworkSettings, TrainSettings
 
 SIMPLE: dict[str, Model] = {
     "zero": baselines.Zero(),
