@@ -168,12 +168,19 @@ def test_a_listings_industries_come_along(home, bars, tmp_path):
 
 
 def test_an_estimator_and_a_torch_module_join_the_ensemble_and_are_scored_beside_the_rest(home, bars):
+    # The hint is hidden in a product, which the estimator is told of and the reader has too few steps to find.
+    sign = np.random.default_rng(1).choice([-1, 1], len(bars))
+    bars = bars.assign(sign=sign, hint=bars["hint"] * sign)
+
+    def product(features):
+        return (features["hint.value"] * features["sign.value"]).to_frame("product")
+
     class Named(Ridge):
         def fit(self, features, labels):
-            return super().fit(features[["hint.value"]], labels)
+            return super().fit(product(features), labels)
 
         def predict(self, features):
-            return super().predict(features[["hint.value"]])
+            return super().predict(product(features))
 
     @afterbell.model
     def named():
@@ -183,9 +190,8 @@ def test_an_estimator_and_a_torch_module_join_the_ensemble_and_are_scored_beside
     def reader(features):
         return nn.Sequential(nn.Linear(features, 8), nn.Dropout(0.1), nn.Tanh())
 
-    settings = {"columns.extra": ["hint"], "features.inputs": ["+hint"], "train.models": ["reader", "named"]}
-    # With a linear output, the reader has only its few steps in which to find the hint.
-    settings["train.head_width"] = 0
+    settings = {"columns.extra": ["hint", "sign"], "features.inputs": ["+hint", "+sign"]}
+    settings["train.models"] = ["reader", "named"]
     ics = backtest(home, bars, settings).metrics.query("period == 'all' and horizon == 1").set_index("model")["rank_ic"]
     assert ics["named"] > 0.15 and ics["ensemble"] > ics["reader"]
 
