@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tasks.arrays.grid import Array
+from tasks.arrays.grid import Array, Grid
 
 VALIDATION_SHARE = 0.12
 MIN_VALIDATION_SESSIONS = 20
@@ -39,6 +39,18 @@ def forward_returns(settled_returns: Array, horizon: int) -> Array:
     return forward
 
 
+def locked_bars(grid: Grid, moves: Array) -> Array:
+    """Sessions by tickers: whether the bar was locked at a price limit, given its log move."""
+    is_locked: Array = (grid.values("log_high") == grid.values("log_low")) & (np.abs(moves) > LOCKED_MOVE)
+    return is_locked
+
+
+def exit_prices(opens: Array, closes: Array) -> Array:
+    """For each session, the first of `opens` from it on that is not NaN, or else the last close."""
+    exits: Array = pd.DataFrame(np.vstack([opens, closes[-1:]])).bfill().to_numpy()[:-1]
+    return exits
+
+
 def returns_from_open(held_returns: Array, log_open: Array, is_locked: Array, horizon: int) -> Array:
     """The simple return of buying at the open after each session and selling at the open `horizon` sessions later.
 
@@ -49,7 +61,7 @@ def returns_from_open(held_returns: Array, log_open: Array, is_locked: Array, ho
     closes = np.nancumsum(held_returns, axis=0)
     opens = np.where(np.isnan(held_returns), np.nan, closes + log_open)
     bought = np.where(is_locked & (held_returns > 0), np.nan, opens)
-    sold = pd.DataFrame(np.vstack([np.where(is_locked & (held_returns < 0), np.nan, opens), closes[-1:]])).bfill()
+    sold = exit_prices(np.where(is_locked & (held_returns < 0), np.nan, opens), closes)
     returns = np.full(closes.shape, np.nan)
-    returns[: -horizon - 1] = np.expm1(sold.to_numpy()[horizon + 1 : -1] - bought[1:-horizon])
+    returns[: -horizon - 1] = np.expm1(sold[horizon + 1 :] - bought[1:-horizon])
     return returns

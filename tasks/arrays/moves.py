@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import LOCKED_MOVE
+from tasks.arrays.labels import locked_bars
 
 LONG, SHORT, NEITHER = 1, -1, 0
 
@@ -31,9 +31,7 @@ class SessionMoves:
 
     @cached_property
     def is_locked(self) -> Array:
-        has_one_price = self.grid.values("log_high") == self.grid.values("log_low")
-        locked: Array = has_one_price & (np.abs(self.face_values) > LOCKED_MOVE)
-        return locked
+        return locked_bars(self.grid, self.face_values)
 
     @cached_property
     def is_free(self) -> Array:

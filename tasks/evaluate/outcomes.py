@@ -11,7 +11,7 @@ import xxhash
 from storage.schemas.evaluation import MOVES, REALISED
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import forward_returns
+from tasks.arrays.labels import exit_prices, forward_returns
 from tasks.arrays.moves import LONG, NEITHER, SHORT, SessionMoves
 from tasks.arrays.trailing import lag
 
@@ -74,9 +74,9 @@ class Holding:
         closes = np.cumsum(overnight + in_session, axis=0)
         opens = closes - in_session
         # A position lasts from the next open to the free open after it, or else to the last close.
-        exits = pd.DataFrame(np.vstack([np.where(moves.is_free, opens, np.nan), closes[-1:]])).bfill().to_numpy()
+        exits = exit_prices(np.where(moves.is_free, opens, np.nan), closes)
         change = np.full(opens.shape, np.nan)
-        change[:-2] = exits[2:-1] - opens[1:-1]
+        change[:-2] = exits[2:] - opens[1:-1]
         is_trap = moves.is_locked & ((side or LONG) * moves.face_values < 0)
         return cls(np.expm1(change), _next(moves.is_free), _next(is_trap))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from storage.schemas.fit import FEATURES
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.labels import LOCKED_MOVE
+from tasks.arrays.labels import locked_bars
 from tasks.features import prices
 from tasks.features.clusters import cluster_features, peer_features
 from tasks.features.market import Features, Market
@@ -83,7 +83,7 @@ def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
     yield "held_return", held
     # Without an open, or with one in doubt, the trade waits for that session's close.
     yield "log_open", np.nan_to_num(np.where(np.isnan(settled), 0, panel.values("log_open"))).astype(np.float32)
-    yield "is_locked", (panel.values("log_high") == panel.values("log_low")) & (np.abs(held) > LOCKED_MOVE)
+    yield "is_locked", locked_bars(panel, held)
 
 
 def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Iterator[pa.Table]:

@@ -15,7 +15,7 @@ from storage.notes import Note, note, note_rows
 from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.tables import Ref, Refs, conform
-from tasks.arrays.grid import Array, Grid
+from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 from tasks.cluster.description import latest_clusters
 from tasks.embed.coverage import coverage_note
@@ -147,7 +147,7 @@ def period_table(name: str, end: pd.Timestamp) -> str:
 
 
 def _dates(table: Ref) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(pc.unique(table.arrow(["date"])["date"]).to_pandas())
+    return distinct_days(table.arrow(["date"])["date"])
 
 
 def _bars_before(panel: Ref, grid: Grid) -> Array:
