@@ -157,9 +157,7 @@ def _standardised(values: Array, of_members: Array) -> Array:
 def _remarks(name: str, values: Array, columns: Columns) -> list[Note]:
     if np.isnan(values).all():
         return [warning("empty feature", name=name)]
-    # Prices alone can't leak, now that the function has been tried on cut data.
-    if columns.own.keys().isdisjoint(columns.read):
-        return []
+    # Whatever it read: a function can pass on cut data, and still take the future from a variable or a file.
     return suspect_look_ahead(name, values, columns.grid.values("log_return"))
 
 

@@ -167,6 +167,17 @@ def test_a_listings_industries_come_along(home, bars, tmp_path):
     assert frame.loc[START, "is_bank.value"].idxmax() == OUTLIER
 
 
+def test_a_feature_that_takes_the_future_from_outside_its_data_is_suspected(home, bars):
+    tomorrow = bars.pivot(index="date", columns="ticker", values="tomorrow")
+
+    @afterbell.feature
+    def smuggled(data):
+        return tomorrow
+
+    verdict = backtest(home, bars, {"features.inputs": ["+smuggled"]}).verdict
+    assert "suspected look-ahead" in str(verdict).lower() and not any(claim.has_skill for claim in verdict.claims)
+
+
 def test_an_estimator_and_a_torch_module_join_the_ensemble_and_are_scored_beside_the_rest(home, bars):
     # The hint is hidden in a product, which the estimator is told of and the reader has too few steps to find.
     sign = np.random.default_rng(1).choice([-1, 1], len(bars))
