@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -255,6 +256,8 @@ def _interrupt(number: int, frame: object) -> None:
 def main() -> None:
     # Arrow's own allocator keeps a gigabyte that finished stages have freed. Its first use reads this.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The imports make millions of objects, and by default Python would spend seconds looking for garbage among them.
+    gc.set_threshold(100_000)
     # A shell starts its background jobs deaf to SIGINT.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
@@ -274,6 +277,9 @@ def main() -> None:
         if stop.code == INTERRUPTED:
             _leave_at_once(INTERRUPTED)
         raise
+    finally:
+        # Or Python would spend a second on a last collection.
+        gc.freeze()
 
 
 def _leave_at_once(status: int) -> None:

@@ -111,19 +111,23 @@ def connected(folder: Path) -> Iterator[Connection]:
 
 
 def _choose_server(home: Path, stack: ExitStack) -> Server | None:
-    from prefect.context import refresh_global_settings_context
-    from prefect.settings import get_current_settings
+    folder, server = ServerFolder.of(home), None
+    with ExitStack() as starting:
+        # Only Prefect can say whether the user has a server, and ours is a third started by the time it is imported.
+        if not (port := folder.up_port()):
+            server = Server.start(folder, 0, is_temporary=True)
+            starting.callback(server.stop)
+            port = server.port
+        from prefect.context import refresh_global_settings_context
+        from prefect.settings import get_current_settings
 
-    folder, api = ServerFolder.of(home), get_current_settings().api
-    # What `afterbell env` exported stays in a shell after `up` has stopped.
-    if api.url and not (api.auth_string and api.auth_string.get_secret_value() == folder.password):
-        return None
+        api = get_current_settings().api
+        # What `afterbell env` exported stays in a shell after `up` has stopped.
+        if api.url and not (api.auth_string and api.auth_string.get_secret_value() == folder.password):
+            return None
+        stack.push(starting.pop_all())
     folder.isolate_prefect()
-    server = None
-    if not (port := folder.up_port()):
-        server = Server.start(folder, 0, is_temporary=True)
-        stack.callback(server.stop)
-        port = server.port
+    if server:
         # It is not coming back, if it is gone.
         os.environ.update(PREFECT_CLIENT_MAX_RETRIES="2", PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false")
     os.environ.update(folder.client_variables(port))

@@ -32,9 +32,11 @@ FULL_SERVICES = (
 
 
 def configure(port: int, is_temporary: bool) -> None:
+    folder = ServerFolder(Path.cwd())
+    folder.isolate_prefect()
     # Whoever reaches the API can have the worker run commands, so nothing in the environment relaxes these.
     os.environ.update(
-        PREFECT_SERVER_API_AUTH_STRING=ServerFolder(Path.cwd()).password,
+        PREFECT_SERVER_API_AUTH_STRING=folder.password,
         PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED="true",
         PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=f"http://{HOST}:{port}",
     )
