@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -51,46 +51,46 @@ def can_pack(config: Any) -> bool:
     return config.model_type in PACKED_TYPES and activation == "gelu" and not getattr(config, "is_decoder", False)
 
 
-@dataclass(frozen=True)
-class Layer:
-    query: Dense
-    key_value: Dense
-    mix: Dense
+class Modules(NamedTuple):
+    """A layer's parts in transformers' model."""
+
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    mix: nn.Linear
     mix_norm: nn.Module
-    expand: Dense
-    contract: Dense
+    expand: nn.Linear
+    contract: nn.Linear
     norm: nn.Module
+
+
+def _modules(body: Any) -> list[Modules]:
+    if body.config.model_type == "distilbert":
+        layers = body.transformer.layer
+        paths = "attention.q_lin attention.k_lin attention.v_lin attention.out_lin sa_layer_norm "
+        paths += "ffn.lin1 ffn.lin2 output_layer_norm"
+    else:
+        layers = body.encoder.layer
+        paths = "attention.self.query attention.self.key attention.self.value attention.output.dense "
+        paths += "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm"
+    return [Modules(*map(layer.get_submodule, paths.split())) for layer in layers]
+
+
+class Layer:
+    """A transformer's layer. One that gives only the CLS rows makes the queries apart, for those rows alone."""
+
+    def __init__(self, modules: Modules, dtype: torch.dtype, is_cls_only: bool) -> None:
+        dense, projections = partial(Dense, dtype), (modules.query, modules.key, modules.value)
+        self.query = dense(modules.query) if is_cls_only else None
+        self.project = dense(*projections[1:] if is_cls_only else projections)
+        self.mix, self.mix_norm = dense(modules.mix), modules.mix_norm
+        self.expand, self.contract = dense(modules.expand, then_gelu=True), dense(modules.contract)
+        self.norm = modules.norm
 
     def after_attention(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.mix_norm(hidden + self.mix(attended))
         result: Tensor = self.norm(hidden + self.contract(self.expand(hidden)))
         return result
-
-
-def _bert_layer(layer: Any, dtype: torch.dtype) -> Layer:
-    attention = layer.attention
-    return Layer(
-        Dense(dtype, attention.self.query),
-        Dense(dtype, attention.self.key, attention.self.value),
-        Dense(dtype, attention.output.dense),
-        attention.output.LayerNorm,
-        Dense(dtype, layer.intermediate.dense, then_gelu=True),
-        Dense(dtype, layer.output.dense),
-        layer.output.LayerNorm,
-    )
-
-
-def _distilbert_layer(layer: Any, dtype: torch.dtype) -> Layer:
-    attention = layer.attention
-    return Layer(
-        Dense(dtype, attention.q_lin),
-        Dense(dtype, attention.k_lin, attention.v_lin),
-        Dense(dtype, attention.out_lin),
-        layer.sa_layer_norm,
-        Dense(dtype, layer.ffn.lin1, then_gelu=True),
-        Dense(dtype, layer.ffn.lin2),
-        layer.output_layer_norm,
-    )
 
 
 def _head(model: Any) -> Callable[[Tensor], Tensor]:
@@ -112,13 +112,11 @@ class PackedBert:
         # bf16 has too few digits for the sums that run through all layers, so only its products use it.
         model.to(torch.float32 if dtype == torch.bfloat16 else dtype)
         body = model.base_model
-        if model.config.model_type == "distilbert":
-            self.layers = [_distilbert_layer(layer, dtype) for layer in body.transformer.layer]
-        else:
-            self.layers = [_bert_layer(layer, dtype) for layer in body.encoder.layer]
+        *inner, last = _modules(body)
+        self.layers = [*(Layer(modules, dtype, False) for modules in inner), Layer(last, dtype, pooling == "cls")]
         self.embeddings, self.device = body.embeddings, model.device
         self.head = _head(model) if has_head else None
-        self.heads, self.pooling = model.config.num_attention_heads, pooling
+        self.heads, self.width = model.config.num_attention_heads, model.config.hidden_size
 
     def __call__(self, tokens: Tokens, block_tokens: int, threads: int) -> Tensor:
         order = np.argsort(tokens.lengths, kind="stable")
@@ -135,27 +133,30 @@ class PackedBert:
     def _block(self, ids: Tensor, lengths: Array, block_tokens: int) -> Tensor:
         runs = [(count, length) for length, count in Counter(lengths.tolist()).items()]
         hidden = torch.cat([self.embeddings(input_ids=run).flatten(0, 1) for run in _split(ids, runs)])
-        hidden = pad_rows(hidden, block_tokens)
-        tile_rows = block_tokens // TOKENS_PER_TILE_ROW
-        for layer in self.layers[:-1] if self.pooling == "cls" else self.layers:
-            attended = self._attend(_split(layer.query(hidden), runs), _split(layer.key_value(hidden), runs))
+        hidden, tile_rows = pad_rows(hidden, block_tokens), block_tokens // TOKENS_PER_TILE_ROW
+        *inner, last = self.layers
+        for layer in inner if last.query else self.layers:
+            attended = _attend([self._by_head(run) for run in _split(layer.project(hidden), runs)])
             hidden = layer.after_attention(hidden, pad_rows(attended, block_tokens))
         first = torch.cat([run[:, 0] for run in _split(hidden, runs)])
-        if self.pooling == "cls":
-            layer = self.layers[-1]
-            queries = _split(in_tiles(layer.query, tile_rows, first), [(count, 1) for count, _ in runs])
-            attended = self._attend(queries, _split(layer.key_value(hidden), runs))
-            vectors = first = in_tiles(layer.after_attention, tile_rows, first, attended)
+        if last.query:
+            queries = _split(in_tiles(last.query, tile_rows, first), [(count, 1) for count, _ in runs])
+            pairs = zip(queries, _split(last.project(hidden), runs), strict=True)
+            attended = _attend([self._by_head(query) + self._by_head(keys_values) for query, keys_values in pairs])
+            vectors = first = in_tiles(last.after_attention, tile_rows, first, attended)
         else:
             vectors = torch.cat([run.mean(1) for run in _split(hidden, runs)])
         return torch.cat([vectors, in_tiles(self.head, tile_rows, first)], 1) if self.head else vectors
 
-    def _attend(self, queries: list[Tensor], keys_values: list[Tensor]) -> Tensor:
-        results = []
-        for query, key_value in zip(queries, keys_values, strict=True):
-            heads = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (query, *key_value.chunk(2, 2))]
-            results.append(scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2).flatten(0, 1))
-        return torch.cat(results)
+    def _by_head(self, run: Tensor) -> list[Tensor]:
+        """The queries, keys or values that lie side by side in `run`, each as texts by heads by tokens by features."""
+        return list(run.unflatten(2, (-1, self.heads, self.width // self.heads)).permute(2, 0, 3, 1, 4))
+
+
+def _attend(runs: list[list[Tensor]]) -> Tensor:
+    attended = (scaled_dot_product_attention(queries, keys, values) for queries, keys, values in runs)
+    results = [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in attended]
+    return torch.cat(results) if len(results) > 1 else results[0]
 
 
 def _split(rows: Tensor, runs: Runs) -> list[Tensor]:
