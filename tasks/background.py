@@ -1,12 +1,15 @@
-"""Work that the caller can stop waiting for."""
+"""Work on other threads."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 THREAD_NAME = "afterbell background call"
+# More would only wait for the GIL, each holding arrays of its own.
+MAX_THREADS = 4
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
@@ -21,3 +24,16 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
 
     threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
     return future
+
+
+def core_pool() -> ThreadPoolExecutor:
+    """Threads for work that is mostly NumPy's or Arrow's. Each keeps the memory that it frees, so reuse the pool."""
+    # Arrow's count heeds OMP_NUM_THREADS, by which Dask gives each worker a single core.
+    from pyarrow import cpu_count
+
+    return ThreadPoolExecutor(min(cpu_count(), MAX_THREADS))
+
+
+def on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    with core_pool() as pool:
+        return list(pool.map(work, items))

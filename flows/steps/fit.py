@@ -1,6 +1,8 @@
 """The middle steps: the text's vectors, the fit at a cutoff, and the forecasts from it."""
 
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 import pandas as pd
 
@@ -27,6 +29,15 @@ from tasks.outliers.task import find_outliers
 from tasks.panel.task import build_panel, panel_through
 from tasks.sources.calendar import exchange_timezone
 from tasks.train.task import ModelSpec, train_model, update_model
+
+
+def import_torch_early(run: Run) -> None:
+    """New prices need new forecasts. Importing takes a core for a second or two, and the panel leaves one idle."""
+    config, runner = run.config, run.runner
+    has_network = any(ModelSpec.of(name, config.train, None).is_network for name in config.train.models)
+    if has_network and not (config.dask.cluster or runner.until or all(done.is_cached for done in runner.completed)):
+        # Not a daemon: an exit in the middle of this import would crash.
+        Thread(target=import_module, args=["tasks.train.trainer"], daemon=False).start()
 
 
 def cutoff_of_fit(run: Run, inputs: Inputs, period: Period) -> pd.Timestamp:

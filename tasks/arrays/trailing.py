@@ -12,17 +12,27 @@ VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))
 MIN_VOLATILITY = 1e-3
 
 
+def _accumulate(values: Array, decay: float = 1) -> Array:
+    """Adds to each row, in place, the decayed total before it. NumPy's `cumsum` is far slower down columns."""
+    for row in range(1, len(values)):
+        values[row] += decay * values[row - 1]
+    return values
+
+
+def running_sum(values: Array) -> Array:
+    """The sum of all rows so far, skipping NaN."""
+    return _accumulate(np.where(np.isnan(values), 0.0, values))
+
+
 def decayed_sum(values: Array, half_life: float) -> Array:
-    sums = np.where(np.isnan(values), 0.0, values)
-    decay = 0.5 ** (1 / half_life)
-    for row in range(1, len(sums)):
-        sums[row] += decay * sums[row - 1]
-    return sums
+    return _accumulate(np.where(np.isnan(values), 0.0, values), 0.5 ** (1 / half_life))
 
 
 def decayed_mean(values: Array, half_life: float, prior_weight: float = 1e-9) -> Array:
     """An exponentially weighted mean that skips NaN, and starts from `prior_weight` observations of zero."""
-    means: Array = decayed_sum(values, half_life) / (decayed_sum(~np.isnan(values), half_life) + prior_weight)
+    weights = _accumulate((~np.isnan(values)).astype(float), 0.5 ** (1 / half_life))
+    weights += prior_weight
+    means: Array = np.divide(decayed_sum(values, half_life), weights, out=weights)
     return means
 
 
@@ -37,8 +47,9 @@ def lag(values: Array, sessions: int = 1) -> Array:
 
 
 def trailing_sum(values: Array, sessions: int) -> Array:
-    sums: Array = np.nancumsum(values, axis=0)
-    sums[sessions:] = sums[sessions:] - sums[: max(len(sums) - sessions, 0)]
+    totals = running_sum(values)
+    sums = totals.copy()
+    sums[sessions:] -= totals[: max(len(sums) - sessions, 0)]
     return sums
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array, Grid
-from tasks.arrays.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean, ewma_volatility
+from tasks.arrays.trailing import MIN_TICKERS_TO_RANK, day_mean, day_ranks, decayed_mean, ewma_volatility, running_sum
 
 # In units of volatility. Beyond it, one day would dominate a trailing statistic.
 CLIP = 4.0
@@ -57,7 +57,7 @@ class Market:
         is_covered = (self.panel.dates >= self.calendar[0]) & (positions < len(self.calendar))
         return self.calendar[np.where(is_covered, positions, 0)].where(is_covered)
 
-    def column(self, column: str) -> Array:
+    def _column(self, column: str) -> Array:
         """A panel column without suspect bars."""
         return np.where(np.isnan(self.returns), np.nan, self.panel.values(column))
 
@@ -75,6 +75,18 @@ class Market:
     @cached_property
     def returns(self) -> Array:
         return self.panel.values("log_return")
+
+    @cached_property
+    def log_open(self) -> Array:
+        return self._column("log_open")
+
+    @cached_property
+    def log_high(self) -> Array:
+        return self._column("log_high")
+
+    @cached_property
+    def log_low(self) -> Array:
+        return self._column("log_low")
 
     @cached_property
     def has_member_return(self) -> Array:
@@ -111,24 +123,24 @@ class Market:
     @cached_property
     def gap(self) -> Array:
         """The overnight part of the return, in units of volatility."""
-        return np.clip((self.returns + self.column("log_open")) / self.volatility, -CLIP, CLIP)
+        return np.clip((self.returns + self.log_open) / self.volatility, -CLIP, CLIP)
 
     @cached_property
     def range(self) -> Array:
-        spread: Array = self.column("log_high") - self.column("log_low")
+        spread: Array = self.log_high - self.log_low
         return spread
 
     @cached_property
     def close_location(self) -> Array:
         """Where the close lies, from -1 at the bar's low to 1 at its high."""
-        location: Array = -(self.column("log_high") + self.column("log_low")) / np.maximum(self.range, SMALLEST_MOVE)
+        location: Array = -(self.log_high + self.log_low) / np.maximum(self.range, SMALLEST_MOVE)
         return location
 
     @cached_property
     def log_volume(self) -> Array:
         """The log of the volume, up to a constant for each ticker."""
         changes = self.panel.values("volume_change")
-        return np.where(np.isnan(changes), np.nan, np.nancumsum(changes, axis=0))
+        return np.where(np.isnan(changes), np.nan, running_sum(changes))
 
     @cached_property
     def relative_volume(self) -> Array:

@@ -1,10 +1,12 @@
 """The feature groups that come from prices, volume and the calendar. None depends on a fit."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
-from tasks.arrays.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, lag, trailing_sum
+from tasks.arrays.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, lag, running_sum, trailing_sum
 from tasks.features.market import CLIP, SMALLEST_MOVE, VOLUME_HALF_LIFE, Feature, Features, Market
 
 # In volatilities.
@@ -29,7 +31,7 @@ def return_features(market: Market) -> Features:
 
 
 def bar_features(market: Market) -> Features:
-    high, low = (market.column(name) / market.volatility for name in ("log_high", "log_low"))
+    high, low = market.log_high / market.volatility, market.log_low / market.volatility
     yield Feature("gap", "The overnight return, in volatilities", market.gap, scale=1.5)
     yield Feature("high", "The high above the close, in volatilities", high.clip(max=MAX_SHADOW), scale=1.5, shift=-1)
     yield Feature("low", "The low below the close, in volatilities", low.clip(min=-MAX_SHADOW), scale=1.5, shift=1)
@@ -47,7 +49,7 @@ def rank_features(market: Market) -> Features:
     location = market.relative(market.close_location)
     yield Feature("close_location", "The close's place in its bar, relative", location, scale=1.5)
     yield Feature("gap", "The overnight return, relative", market.relative(market.gap), scale=1.5)
-    intraday = day_ranks(market.of_members(-market.column("log_open")))
+    intraday = day_ranks(market.of_members(-market.log_open))
     yield Feature("intraday", "The rank of the return from the open to the close", intraday)
     yield Feature("range", "The rank of the high-low range", day_ranks(market.of_members(market.range)))
     yield Feature("volume", "Log volume less its trailing mean, relative", market.relative(market.relative_volume), 1.5)
@@ -76,8 +78,8 @@ def volatility_features(market: Market) -> Features:
     yield Feature("unchanged", "The root of the share of closes that were unchanged", np.sqrt(unchanged), scale=4)
     halted = decayed_mean(np.isnan(returns).astype(float), half_life=5)
     yield Feature("halted", "The root of the share of sessions without a return", np.sqrt(halted), scale=3)
-    moves = np.abs([returns, *map(market.column, ("log_high", "log_low", "log_open"))])
-    smallest = np.where(moves > SMALLEST_MOVE, moves, np.inf).min(axis=0).clip(max=MAX_TICK)
+    moves = map(np.abs, (returns, market.log_high, market.log_low, market.log_open))
+    smallest = reduce(np.minimum, (np.where(move > SMALLEST_MOVE, move, MAX_TICK) for move in moves)).clip(max=MAX_TICK)
     tick = -decayed_peak(-np.log(smallest), half_life=20) - log_volatility
     yield Feature("tick", "The log of the smallest recent price step over volatility", tick, shift=2)
 
@@ -90,7 +92,7 @@ def momentum_features(market: Market) -> Features:
     for sessions in (3, 5, 10, 20, 60, 120, 250):
         move = in_volatilities(trailing_sum(market.returns, sessions), sessions).clip(-CLIP, CLIP)
         yield Feature(f"past_{sessions}", "The return over that many sessions, relative", market.relative(move))
-    level = np.nancumsum(market.returns, axis=0)
+    level = running_sum(market.returns)
     for half_life in (5, 40):
         fall = market.relative(np.sqrt(in_volatilities(decayed_peak(level, half_life) - level, half_life)))
         yield Feature(f"below_peak_{half_life}", "The root of the fall from a fading peak, relative", fall, scale=2)
@@ -129,7 +131,7 @@ def autocorrelation_features(market: Market) -> Features:
         place, scale = _shrunk_mean(market.relative(market.close_location), half_life), 2 * np.sqrt(half_life)
         yield Feature(f"close_location_{half_life}", "The close's mean relative place in its bar", place, scale)
     yield Feature("usual_rank", "The return's mean rank", _shrunk_mean(market.return_ranks, half_life=120), scale=15)
-    shadow = decayed_mean(market.relative(market.column("log_high") / market.volatility), half_life=20)
+    shadow = decayed_mean(market.relative(market.log_high / market.volatility), half_life=20)
     yield Feature("upper_shadow", "The mean relative height of the high above the close", shadow, scale=8)
 
 
@@ -166,8 +168,11 @@ def season_features(market: Market) -> Features:
 
     def ago(values: Array, *spans: int) -> Array:
         """The sum of the values on the dates that many days before the next session."""
-        rows = (dates.get_indexer(tomorrow - pd.Timedelta(days=days)) for days in spans)
-        return np.asarray(sum(np.where(row[:, None] >= 0, values[row], 0) for row in rows))
+        total = np.zeros_like(values)
+        for days in spans:
+            rows = dates.get_indexer(tomorrow - pd.Timedelta(days=days))
+            total[rows >= 0] += values[rows[rows >= 0]]
+        return total
 
     for name, days in (("quarter", QUARTER), ("year", YEAR)):
         yield Feature(f"{name}_ago", "The event that long before the next session", ago(events, days), scale=0.5)

@@ -1,7 +1,8 @@
 """The one function that builds features, for a fit and for a forecast alike."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from storage.schemas.fit import FEATURES
 from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.labels import locked_bars
+from tasks.background import core_pool
 from tasks.features import prices
 from tasks.features.clusters import cluster_features, peer_features
 from tasks.features.market import Features, Market
@@ -60,19 +62,25 @@ def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.T
     panel = market.panel
     is_kept = panel.has_row() & (panel.dates >= first)[:, None]
     days, tickers = np.nonzero(is_kept)
-    years = pa.concat_tables(_price_tables(market, groups, first))
+    with core_pool() as pool:
+        fitted = pool.submit(_fitted_columns, market, fit, groups, is_kept)
+        years = list(_price_columns(market, groups, first, is_usable, pool))
     columns = {
         "date": pa.array(panel.dates).take(days),
         "ticker": pa.array(panel.tickers, pa.string()).take(tickers),
         "is_usable": is_usable[is_kept],
         "log_return": market.returns[is_kept].astype(np.float32),
         **{name: values[is_kept] for name, values in _outcomes(panel)},
-        **dict(zip(years.column_names, years.columns, strict=True)),
+        **{name: pa.chunked_array([_or_zeros(year, name) for year in years]) for name in years[-1]},
     }
-    for group, compute in FITTED_GROUPS.items():
-        if group in groups:
-            columns |= _columns(group, compute(market, fit), is_kept)
-    return pa.table(columns)
+    return pa.table(columns | fitted.result())
+
+
+def _fitted_columns(market: Market, fit: FitInputs, groups: list[str], is_kept: Array) -> dict[str, Array]:
+    # A copy, so that the series that it caches for the whole span are freed at once.
+    whole = replace(market)
+    chosen = {group: compute for group, compute in FITTED_GROUPS.items() if group in groups}
+    return _joined(_columns(group, compute(whole, fit), is_kept) for group, compute in chosen.items())
 
 
 def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
@@ -86,7 +94,9 @@ def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
     yield "is_locked", locked_bars(panel, held)
 
 
-def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Iterator[pa.Table]:
+def _price_columns(
+    market: Market, groups: list[str], first: pd.Timestamp, is_usable: Array, pool: Executor
+) -> Iterator[dict[str, Array]]:
     """The volatility and the price groups, a year at a time.
 
     A trailing average remembers where it began. Each year's begin on a date that the year alone decides, so a session's
@@ -99,10 +109,19 @@ def _price_tables(market: Market, groups: list[str], first: pd.Timestamp) -> Ite
         year = market.between(start, end)
         is_kept = year.panel.has_row() & ((starts == start) & (dates >= first))[start:end, None]
         columns = {"volatility": year.volatility[is_kept].astype(np.float32), "is_tradable": year.is_tradable[is_kept]}
-        for group, compute in PRICE_GROUPS.items():
-            if group in groups:
-                columns |= _columns(group, compute(year), is_kept)
-        yield pa.table(columns)
+        # A year with no usable row is there only to fill later windows, and those hold no summaries.
+        is_whole = end == len(dates) or is_usable[starts == start].any()
+        chosen = [group for group in PRICE_GROUPS if group in groups and (is_whole or group in DAILY_GROUPS)]
+        features = [(group, PRICE_GROUPS[group](year), is_kept) for group in chosen]
+        yield columns | _joined(pool.map(lambda group: _columns(*group), features))
+
+
+def _or_zeros(year: dict[str, Array], name: str) -> Array:
+    return year[name] if name in year else np.zeros(len(year["volatility"]), np.float16)
+
+
+def _joined(parts: Iterable[dict[str, Array]]) -> dict[str, Array]:
+    return {name: column for part in parts for name, column in part.items()}
 
 
 def _columns(group: str, features: Features, is_kept: Array) -> dict[str, Array]:

@@ -1,8 +1,8 @@
 """The forecast stage: from the models' raw outputs to calibrated rows."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from storage.schemas.fit import OUTPUT_NAMES
 from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
+from tasks.background import on_cores
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation, with_market_state
 from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.predictions import Predictions
@@ -91,16 +92,19 @@ class Forecaster:
             ]
 
         members = [model for model in models if model[0].is_member]
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            live = list(pool.map(predict, members))
-        for column, horizon in enumerate(self.data.horizons):
+        live, horizons = on_cores(predict, members), self.data.horizons
+
+        def calibrate_members(column: int) -> list[tuple[str, int, Columns]]:
+            horizon = horizons[column]
             pairs = {
                 spec: (on_validation(fit, horizon), member[column])
                 for (spec, fit), member in zip(members, live, strict=True)
             }
-            yield from ((name, horizon, columns) for name, columns in member_columns(pairs, horizon))
+            return [(name, horizon, columns) for name, columns in member_columns(pairs, horizon)]
+
+        yield from chain(*on_cores(calibrate_members, range(len(horizons))))
         for baseline in (model for model in models if not model[0].is_member):
-            for horizon, rows in zip(self.data.horizons, predict(baseline), strict=True):
+            for horizon, rows in zip(horizons, predict(baseline), strict=True):
                 yield baseline[0].name, horizon, baseline_columns(rows)
 
     def table(self, name: str, horizon: int, columns: Columns, targets: Array, cutoff: pd.Timestamp) -> pa.Table:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
+from tasks.background import in_background
 from tasks.panel.bars import Bars
 from tasks.panel.quality import BAD_ADJUSTMENT, BAD_SHAPE, LONG_GAP, OUTSIDE_BAR, STALE_OPEN, Findings
 
@@ -58,12 +59,13 @@ class Moves:
 
 
 def measure_moves(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> Moves:
+    adjustments = in_background(lambda: _measure_adjustments(bars))
     close_move = bars.log_change(bars.raw("close"))
     log_open, log_high, log_low, is_stray_close = _measure_shapes(bars, close_move, findings)
     bar_range = log_high - log_low
     missed_sessions = (bars.difference(calendar.searchsorted(bars.dates, "right")) - 1).clip(0).astype(np.int16)
 
-    step, is_adjusted, is_unusable = _measure_adjustments(bars)
+    step, is_adjusted, is_unusable = adjustments.result()
     is_trusted = is_adjusted & _has_adjusted_for_splits(bars, close_move, step, bar_range, missed_sessions)
     overruled, unconfirmed = _judge_adjustments(step, close_move, log_open, missed_sessions, is_trusted)
     unconfirmed_steps = dict(zip(unconfirmed.tolist(), step[unconfirmed].tolist(), strict=True))

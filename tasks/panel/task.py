@@ -1,6 +1,5 @@
 """The panel: one clean row for each ticker and session on which it traded."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -15,7 +14,7 @@ from storage.errors import DataError
 from storage.notes import Note, note, note_rows, warning
 from storage.schemas.market import PANEL
 from storage.tables import Ref, Refs
-from tasks.arrays.grid import Array
+from tasks.background import on_cores
 from tasks.panel.bars import Bars
 from tasks.panel.dates import align_with_calendar
 from tasks.panel.jumps import NOT_YET, Returns, settle_returns
@@ -60,18 +59,18 @@ def panel_through(cleaned: Refs, day: pd.Timestamp) -> Ref:
 
 def _running_digests(panel: pa.Table) -> pa.Table:
     """For each session, a digest of the rows up to its end."""
-    dates, starts = np.unique(panel["date"].to_numpy(), return_index=True)
-    digests = [xxhash.xxh3_128() for _ in dates]
+    days = panel["date"].to_numpy()
+    starts = np.flatnonzero(np.r_[True, days[1:] != days[:-1]])
     tickers = panel["ticker"].combine_chunks().dictionary_encode()
     codes = pd.util.hash_array(tickers.dictionary.to_numpy(zero_copy_only=False))[tickers.indices.to_numpy()]
-    for name in panel.column_names:
+
+    def by_session(name: str) -> list[bytes]:
         values = codes if name == "ticker" else panel[name].to_numpy()
-        for digest, part in zip(digests, np.split(values, starts[1:]), strict=True):
-            digest.update(part.tobytes())
-    running = accumulate(
-        (digest.hexdigest() for digest in digests), lambda past, day: xxhash.xxh3_128_hexdigest((past + day).encode())
-    )
-    return pa.table({"date": dates, "digest": list(running)})
+        return [xxhash.xxh3_128_digest(part.tobytes()) for part in np.split(values, starts[1:])]
+
+    sessions = map(b"".join, zip(*on_cores(by_session, panel.column_names), strict=True))
+    running = accumulate(sessions, lambda past, session: xxhash.xxh3_128_digest(past + session), initial=b"")
+    return pa.table({"date": days[starts], "digest": [digest.hex() for digest in running][1:]})
 
 
 def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, has_price_limit: bool, findings: Findings) -> pa.Table:
@@ -88,23 +87,27 @@ def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, has_price_limit: bool, fi
 def _assemble(bars: Bars, moves: Moves, returns: Returns) -> pa.Table:
     # The narrowest type that holds a day lets numpy sort by radix.
     order = np.argsort(bars.day.astype(np.min_scalar_type(len(bars.dates))), kind="stable")
-    dates, known_day = pa.array(bars.dates), returns.known_day[order]
-    arrays = {name: pa.array(values[order], from_pandas=True) for name, values in _columns(bars, moves, returns)} | {
-        "date": dates.take(bars.day[order]),
-        "ticker": pa.array(bars.tickers.tolist(), pa.string()).take(bars.code[order]),
-        "known_on": dates.take(pa.array(known_day, mask=known_day == NOT_YET)),
-    }
-    return pa.table(arrays, schema=PANEL)
-
-
-def _columns(bars: Bars, moves: Moves, returns: Returns) -> Iterator[tuple[str, Array]]:
+    dates, tickers = pa.array(bars.dates), pa.array(bars.tickers.tolist(), pa.string())
     close, quoted_close = bars.raw("close"), bars.positive("quoted_close")
-    yield "close", np.where(np.isnan(quoted_close), close, quoted_close)
-    yield "traded_value", np.where(returns.is_suspect, np.nan, close * moves.volume).astype("f4")
-    yield "volume_change", bars.log_change(moves.volume).astype("f4")
-    yield from ((name, getattr(moves, name)) for name in ("log_open", "log_high", "log_low"))
-    for name in ("log_return", "is_suspect", "settled_return", "doubtful_return"):
-        yield name, getattr(returns, name)
+    columns = {
+        **vars(moves),
+        **vars(returns),
+        "date": bars.day,
+        "ticker": bars.code,
+        "known_on": returns.known_day,
+        "close": np.where(np.isnan(quoted_close), close, quoted_close),
+        "traded_value": np.where(returns.is_suspect, np.nan, close * moves.volume).astype("f4"),
+        "volume_change": bars.log_change(moves.volume).astype("f4"),
+    }
+    del close, quoted_close
+
+    def by_date(name: str) -> pa.Array:
+        values = columns[name].take(order)
+        if axis := {"date": dates, "known_on": dates, "ticker": tickers}.get(name):
+            return axis.take(pa.array(values, mask=values == NOT_YET))
+        return pa.array(values, from_pandas=True)
+
+    return pa.table(on_cores(by_date, PANEL.names), schema=PANEL)
 
 
 def _notes_on(quality: pd.DataFrame) -> list[Note]:
