@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, Generic, ParamSpec
@@ -12,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from storage.cache import Outputs, StageCache
 from storage.tables import Refs, release_memory
+from tasks.background import in_background
 from tasks.keys import stage_key
 
 Inputs = ParamSpec("Inputs")
@@ -54,12 +57,39 @@ class Stage(Generic[Inputs]):
         release_memory()
         return outcome
 
+    @property
+    def description(self) -> str | None:
+        return self.compute.__doc__
+
     def bind(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> dict[str, Any]:
         return dict(signature(self.compute).bind(*args, **kwargs).arguments)
 
     def __reduce__(self) -> tuple[Callable[[str], Any], tuple[str]]:
         """Another process gets a stage by its name, and runs the code from which it makes the key."""
         return resolve_name, (f"{self.compute.__module__}:{self.compute.__name__}",)
+
+
+@dataclass(frozen=True)
+class Together:
+    """Several calls of a stage as one task, so that they share what they load. Each is still cached apart."""
+
+    stage: Stage[...]
+
+    @property
+    def name(self) -> str:
+        return self.stage.name
+
+    @property
+    def description(self) -> str | None:
+        return self.stage.description
+
+    def execute(self, cache: StageCache, /, calls: dict[str, dict[str, Any]]) -> tuple[Refs, bool]:
+        """Each call's outputs, as CALL/OUTPUT, and whether any are new."""
+        started = {call: in_background(partial(self.stage.execute, cache, **inputs)) for call, inputs in calls.items()}
+        wait(started.values())
+        done = {call: future.result() for call, future in started.items()}
+        refs = {f"{call}/{name}": ref for call, (outputs, _) in done.items() for name, ref in outputs.items()}
+        return refs, any(is_new for _, is_new in done.values())
 
 
 def stage(

@@ -10,7 +10,7 @@ from flows.engine.stages import STAGES, check_stage_name
 from storage.cache import StageCache
 from storage.tables import Refs
 from tasks.background import in_background
-from tasks.stage import Inputs, Stage
+from tasks.stage import Inputs, Stage, Together
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +26,7 @@ class Executor(Protocol):
         """How many ways work is split. One machine's cores are already filled by a single embedding or fit."""
 
     def start(
-        self, stage: Stage[...], label: str, cache: StageCache, inputs: dict[str, Any]
+        self, stage: Stage[...] | Together, label: str, cache: StageCache, inputs: dict[str, Any]
     ) -> Callable[[], tuple[Refs, bool]]:
         """Starts a stage. The result waits for its outputs, and says whether they are new."""
 
@@ -37,7 +37,7 @@ class InlineExecutor:
     lanes = 1
 
     def start(
-        self, stage: Stage[...], label: str, cache: StageCache, inputs: dict[str, Any]
+        self, stage: Stage[...] | Together, label: str, cache: StageCache, inputs: dict[str, Any]
     ) -> Callable[[], tuple[Refs, bool]]:
         return in_background(lambda: stage.execute(cache, **inputs)).result
 
@@ -72,7 +72,10 @@ class Runner:
 
     def submit(self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Callable[[], Refs]:
         """Starts a stage. The result waits for its outputs."""
-        outcome = self.executor.start(stage, self.label, self.cache, stage.bind(*args, **kwargs))
+        return self._start(stage, stage.bind(*args, **kwargs))
+
+    def _start(self, stage: Stage[...] | Together, inputs: dict[str, Any]) -> Callable[[], Refs]:
+        outcome = self.executor.start(stage, self.label, self.cache, inputs)
 
         def wait() -> Refs:
             refs, is_new = outcome()
@@ -83,6 +86,14 @@ class Runner:
 
     def run(self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Refs:
         return self.submit(stage, *args, **kwargs)()
+
+    def run_together(self, stage: Stage[...], calls: dict[str, dict[str, Any]]) -> dict[str, Refs]:
+        """The outputs of each named call of a stage. They run as one task."""
+        outputs: dict[str, Refs] = {call: {} for call in calls}
+        for key, ref in self._start(Together(stage), {"calls": calls})().items():
+            call, _, name = key.rpartition("/")
+            outputs[call][name] = ref
+        return outputs
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Does `work`, which runs stages, for an item in each lane at once. After a failure, no further one starts."""

@@ -128,14 +128,13 @@ def update(run: Run, fit: Fit, recent: Recent, cutoff: pd.Timestamp) -> Trained:
     if cutoff == fit.cutoff:
         return fit.models
     features, config = recent.through(cutoff), run.config
-    updating = {
-        spec: run.runner.labelled(spec.name).submit(
-            update_model, refs, features, fit.cutoff, spec, config.horizons, config.seed
-        )
+    calls = {
+        spec.name: update_model.bind(refs, features, fit.cutoff, spec, config.horizons, config.seed)
         for spec, refs in fit.models
         if spec.is_member
     }
-    return [(spec, refs | updating[spec]() if spec in updating else refs) for spec, refs in fit.models]
+    updated = run.runner.run_together(update_model, calls)
+    return [(spec, refs | updated.get(spec.name, {})) for spec, refs in fit.models]
 
 
 @step

@@ -28,7 +28,7 @@ def counts(run, stage):
 
 
 def test_a_backtest_fits_once_a_year_and_its_members_learn_from_each_month(replayed):
-    assert (counts(replayed, "features"), counts(replayed, "recent features"), counts(replayed, "update")) == (1, 1, 4)
+    assert (counts(replayed, "features"), counts(replayed, "recent features"), counts(replayed, "update")) == (1, 1, 2)
     assert set(rows_of(replayed)["trained_through"].dt.strftime("%F")) == {"2023-12-29", "2024-01-31", "2024-02-29"}
     made = replayed.results.forecasts
     (_, first), (_, last) = made.fit.models[0], made.models[0]

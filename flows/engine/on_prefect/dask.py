@@ -1,6 +1,7 @@
 """Runs a flow's stages on Dask, over a folder that every worker sees at the same path."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,15 @@ from tasks.progress import watched_by
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 600
+LOCAL_CONFIG = {
+    "distributed.worker.daemon": False,
+    # Dask's value has every array mapped anew, which takes a third of the time. Each stage frees its memory anyway.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # With no dashboard to feed, these would only interrupt the work.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 class ShowProgress(WorkerPlugin):
@@ -46,6 +56,7 @@ def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
             raise SettingsError(f"dask.cluster: {cluster} can't be reached, or has no workers: start it.") from error
         client.register_plugin(ShowProgress())
         if is_local:
+            client.run(gc.set_threshold, *gc.get_threshold())
             stack.callback(client.run, _flush_worker, on_error="ignore")
         yield runner, len(client.nthreads())
 
@@ -59,7 +70,7 @@ async def _flush_worker() -> None:
 def _local_cluster(workers: int) -> Iterator[LocalCluster]:
     # Whoever reaches a scheduler can run code on it: loopback only, with keys made for this run.
     with (
-        dask.config.set({"distributed.worker.daemon": False}),
+        dask.config.set(LOCAL_CONFIG),
         LocalCluster(
             n_workers=workers or dask.system.CPU_COUNT,
             threads_per_worker=1,

@@ -35,7 +35,7 @@ from storage.tables import Ref, Refs
 from tasks.evaluate.wording import VerdictText
 from tasks.messages import in_words
 from tasks.progress import watched_by
-from tasks.stage import Stage
+from tasks.stage import Stage, Together
 
 # A command that calls a flow learns here of its run and tasks, which a failure or Ctrl-C doesn't return.
 started_runs: ContextVar[dict[UUID, list[UUID]]] = ContextVar("started_runs")
@@ -142,14 +142,14 @@ class PrefectExecutor:
     producers: dict[Path, UUID] = field(default_factory=dict)
 
     def start(
-        self, stage: Stage[...], label: str, cache: StageCache, inputs: dict[str, Any]
+        self, stage: Stage[...] | Together, label: str, cache: StageCache, inputs: dict[str, Any]
     ) -> Callable[[], tuple[Refs, bool]]:
         # References are plain values, so Prefect has to be told which tasks they came from.
         upstream = {TaskRunResult(id=found) for ref in _refs_in(inputs) if (found := self.producers.get(ref.path))}
         task = Task(
             _run_stage,
             name=stage.name,
-            description=stage.compute.__doc__,
+            description=stage.description,
             task_run_name=f"{stage.name} {label}".strip().replace("{", "{{").replace("}", "}}"),
             # Prefect's own cache still reports a hit when the file behind a reference is gone.
             cache_policy=NO_CACHE,
@@ -170,7 +170,7 @@ class PrefectExecutor:
 class _Work:
     """A stage and its cache. Not a dataclass, which Prefect would search for futures and copy."""
 
-    def __init__(self, stage: Stage[...], cache: StageCache) -> None:
+    def __init__(self, stage: Stage[...] | Together, cache: StageCache) -> None:
         self.stage, self.cache = stage, cache
 
 
