@@ -7,7 +7,7 @@ from datetime import date
 from functools import reduce
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -41,14 +41,13 @@ from tasks.evaluate.wording import VerdictText
 from tasks.messages import in_words
 from tasks.plugins.registry import declare
 
-Definition = TypeVar("Definition", bound=Callable[..., Any])
-Place = str | PathLike[str]
+type Place = str | PathLike[str]
 # A table, or the file or folder that holds it.
-Table: TypeAlias = pd.DataFrame | Place
+type Table = pd.DataFrame | Place
 # YYYY-MM-DD, or a date.
-Day = str | date
+type Day = str | date
 # By section.key, as in {"train.steps": 500}.
-Settings = Mapping[str, Any]
+type Settings = Mapping[str, Any]
 
 
 def backtest(
@@ -172,7 +171,7 @@ def orders(
     return frame
 
 
-def feature(function: Definition) -> Definition:
+def feature[Definition: Callable[..., Any]](function: Definition) -> Definition:
     """Declares a feature, which `features.inputs` can then name.
 
     The function gets a mapping from column names to DataFrames of sessions by tickers. It returns such a DataFrame, or
@@ -182,7 +181,7 @@ def feature(function: Definition) -> Definition:
     return function
 
 
-def model(factory: Definition) -> Definition:
+def model[Definition: Callable[..., Any]](factory: Definition) -> Definition:
     """Declares a model, which `train.models` can then name.
 
     With no argument, the factory returns anything with scikit-learn's `fit` and `predict`. With one, the number of

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import pyarrow as pa
 import xxhash
@@ -16,7 +15,7 @@ from storage.atomic import PARTIAL_SUFFIX, partial_path
 from storage.tables import Ref, Refs, digest_file, write_parquet
 
 # A table, or a stream of tables of one schema, is saved as NAME.parquet. Bytes are saved as NAME.
-Content: TypeAlias = pa.Table | Iterator[pa.Table] | bytes
+type Content = pa.Table | Iterator[pa.Table] | bytes
 Outputs = Mapping[str, Content]
 
 MANIFEST = "manifest.json"
@@ -39,7 +38,7 @@ class StageCache:
             if any(digest_file(ref.path) != ref.digest for ref in refs.values()):
                 return None
             os.utime(folder)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return None
         return refs
 

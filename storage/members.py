@@ -84,7 +84,7 @@ class MemberStore:
     path: Path
 
     @classmethod
-    def of(cls, pipeline_folder: Path, provider: str, origin: str) -> "MemberStore":
+    def of(cls, pipeline_folder: Path, provider: str, origin: str) -> MemberStore:
         """Providers spell tickers differently, and one universe's past is not another's."""
         return cls(pipeline_folder / "members" / f"{origin}.{provider}.parquet")
 

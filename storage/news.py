@@ -32,7 +32,7 @@ class NewsStore:
     folder: Path
 
     @classmethod
-    def of(cls, pipeline_folder: Path) -> "NewsStore":
+    def of(cls, pipeline_folder: Path) -> NewsStore:
         return cls(pipeline_folder / "news")
 
     def files(self) -> list[str]:

@@ -19,7 +19,7 @@ class OutcomeStore:
     folder: Path
 
     @classmethod
-    def of(cls, pipeline_folder: Path) -> "OutcomeStore":
+    def of(cls, pipeline_folder: Path) -> OutcomeStore:
         return cls(pipeline_folder / "outcomes")
 
     @property

@@ -61,7 +61,7 @@ class PriceStore:
     folder: Path
 
     @classmethod
-    def of(cls, pipeline_folder: Path, provider: str) -> "PriceStore":
+    def of(cls, pipeline_folder: Path, provider: str) -> PriceStore:
         return cls(pipeline_folder / "prices" / provider)
 
     def path(self, ticker: str) -> Path:

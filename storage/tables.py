@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +13,7 @@ import xxhash
 
 ROW_GROUP_ROWS = 250_000
 
-Filters: TypeAlias = list[tuple[str, str, Any]] | pc.Expression
+type Filters = list[tuple[str, str, Any]] | pc.Expression
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class TrialStore:
     root: Path
 
     @classmethod
-    def of(cls, pipeline_folder: Path) -> "TrialStore":
+    def of(cls, pipeline_folder: Path) -> TrialStore:
         return cls(pipeline_folder / "trials")
 
     def begin(self, description: Description, settings: dict[str, Any], settings_hash: str, files: list[str]) -> Path:

@@ -3,16 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 THREAD_NAME = "afterbell background call"
 # More would only wait for the GIL, each holding arrays of its own.
 MAX_THREADS = 4
 
 
-def in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result]) -> Future[Result]:
     """Starts `work` on a daemon thread, since an executor's would hold up the process's exit."""
     future: Future[Result] = Future()
 
@@ -34,6 +31,6 @@ def core_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(cpu_count(), MAX_THREADS))
 
 
-def on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_cores[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     with core_pool() as pool:
         return list(pool.map(work, items))

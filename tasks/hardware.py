@@ -97,8 +97,6 @@ exact_fp32 = ExactFloat32()
 
 def _exact_switches() -> list[tuple[object, str, object]]:
     backends: Any = torch.backends
-    if not hasattr(backends, "fp32_precision"):  # Before torch 2.9.
-        return [(owner, "allow_tf32", False) for owner in (backends.cuda.matmul, backends.cudnn)]
     on_gpus = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
     on_cpus = backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn
     return [(owner, "fp32_precision", "ieee") for owner in (*on_gpus, *on_cpus)]

@@ -3,7 +3,6 @@
 import ast
 import json
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import cache
@@ -18,8 +17,6 @@ from pydantic import BaseModel
 COMMON_LIBRARIES = ("numpy", "pandas", "pyarrow")
 OWN_PACKAGES = ("tasks", "storage")
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
-# Stages that start together make their keys on several threads, and Python 3.11 can't parse on two at once.
-_parsing = threading.Lock()
 
 
 def stage_key(module: str, libraries: Iterable[str], arguments: object) -> str:
@@ -53,8 +50,7 @@ def code_digest(module: str, within: str | tuple[str, ...] = "") -> str:
     while pending:
         name = pending.pop()
         if name not in sources and (path := _find_source(name)):
-            with _parsing:
-                sources[name], imported = _read_module(name, path)
+            sources[name], imported = _read_module(name, path)
             pending += [other for other in imported if other.startswith(within) and not _is_library(other, module)]
     return xxhash.xxh3_128_hexdigest(json.dumps(sources, sort_keys=True).encode())
 

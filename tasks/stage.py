@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
-from typing import Any, Generic, ParamSpec
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -16,8 +16,6 @@ from storage.cache import Outputs, StageCache
 from storage.tables import Refs, release_memory
 from tasks.background import in_background
 from tasks.keys import stage_key
-
-Inputs = ParamSpec("Inputs")
 
 _lock = threading.Lock()
 _running: list[object] = []
@@ -39,7 +37,7 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Stage(Generic[Inputs]):
+class Stage[**Inputs]:
     name: str
     compute: Callable[Inputs, Outputs]
     libraries: tuple[str, ...]
@@ -92,7 +90,7 @@ class Together:
         return refs, any(is_new for _, is_new in done.values())
 
 
-def stage(
+def stage[**Inputs](
     name: str, *, libraries: tuple[str, ...] = (), is_volatile: bool = False
 ) -> Callable[[Callable[Inputs, Outputs]], Stage[Inputs]]:
     """Declare a stage. A new version of any of `libraries` reruns it.

@@ -29,7 +29,7 @@ def one_line(error: Exception) -> str:
     return lines[0].rstrip(". ") if lines else type(error).__name__
 
 
-def tally(rows: "pd.DataFrame", keys: list[str], most: int) -> list[tuple[Any, ...]]:
+def tally(rows: pd.DataFrame, keys: list[str], most: int) -> list[tuple[Any, ...]]:
     """For each group: its keys, its count of rows, and some of its tickers."""
     return [
         (*labels, len(group), name_some(group["ticker"].dropna().unique().tolist(), most))

@@ -242,6 +242,8 @@ def _run_flows(name: str, home: Path | None, config: Path | None, sets: list[str
         from flows.cli.summary import print_summary, progress_bars
         from tasks.progress import progress
 
+        # What is imported is never garbage, and Python would walk all of it again as it exits.
+        gc.freeze()
         for flow, parameters in flows.items():
             with progress_bars(console), progress(f"{flow} {name}", 0):
                 done = connection.call(resolve_name(f"flows.{flow}:{flow}"), **shared, **parameters)
@@ -277,9 +279,6 @@ def main() -> None:
         if stop.code == INTERRUPTED:
             _leave_at_once(INTERRUPTED)
         raise
-    finally:
-        # Or Python would spend a second on a last collection.
-        gc.freeze()
 
 
 def _leave_at_once(status: int) -> None:

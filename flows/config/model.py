@@ -44,7 +44,7 @@ class ScheduleSettings(Settings):
     def _check_timezone(cls, name: str) -> str:
         try:
             return ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("name a time zone, such as Asia/Seoul") from None
 
 

@@ -119,7 +119,7 @@ class Scores:
     missed: Ref | None = None
 
     @classmethod
-    def of(cls, outputs: Refs) -> "Scores":
+    def of(cls, outputs: Refs) -> Scores:
         return cls(**{name: outputs[name] for name in cls.__dataclass_fields__ if name in outputs})
 
     def tables(self) -> Refs:

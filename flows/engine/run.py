@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 from uuid import UUID, uuid4
 
 import pandas as pd
@@ -25,9 +25,6 @@ from storage.notes import Note, read_notes
 from storage.schemas.common import NOTES
 from storage.schemas.market import QUALITY
 from storage.trials import check_label
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Run:
     def is_trial(self) -> bool:
         return self.kind != "published"
 
-    def labelled(self, label: str) -> "Run":
+    def labelled(self, label: str) -> Run:
         """The same run, adding `label` to the names of its task runs."""
         return replace(self, runner=self.runner.labelled(label))
 
@@ -73,7 +70,9 @@ class Run:
         return pa.concat_tables([schema.empty_table(), *(ref.arrow() for ref in refs if ref.rows)])
 
 
-def step(work: Callable[Concatenate[Run, Arguments], Result]) -> Callable[Concatenate[Run, Arguments], Result]:
+def step[**Arguments, Result](
+    work: Callable[Concatenate[Run, Arguments], Result],
+) -> Callable[Concatenate[Run, Arguments], Result]:
     """Marks a function as the box of the diagram that has its name, so that a run can stop before it."""
 
     @wraps(work)

@@ -4,16 +4,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from flows.engine.stages import STAGES, check_stage_name
 from storage.cache import StageCache
 from storage.tables import Refs
 from tasks.background import in_background
-from tasks.stage import Inputs, Stage, Together
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from tasks.stage import Stage, Together
 
 
 class Stopped(Exception):
@@ -70,7 +67,9 @@ class Runner:
         if self.until and STAGES.index(box) > STAGES.index(self.until):
             raise Stopped(f"Stopped after {self.until}, as asked.")
 
-    def submit(self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Callable[[], Refs]:
+    def submit[**Inputs](
+        self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs
+    ) -> Callable[[], Refs]:
         """Starts a stage. The result waits for its outputs."""
         return self._start(stage, stage.bind(*args, **kwargs))
 
@@ -84,7 +83,7 @@ class Runner:
 
         return wait
 
-    def run(self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Refs:
+    def run[**Inputs](self, stage: Stage[Inputs], /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Refs:
         return self.submit(stage, *args, **kwargs)()
 
     def run_together(self, stage: Stage[...], calls: dict[str, dict[str, Any]]) -> dict[str, Refs]:
@@ -95,7 +94,7 @@ class Runner:
             outputs[call][name] = ref
         return outputs
 
-    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def side_by_side[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Does `work`, which runs stages, for an item in each lane at once. After a failure, no further one starts."""
         if self.executor.lanes == 1:
             return list(map(work, items))

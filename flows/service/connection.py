@@ -35,7 +35,7 @@ class Connection:
     temporary: Server | None
     runs: dict[UUID, list[UUID]] = field(default_factory=dict)
 
-    def call(self, flow: "Flow[..., Any]", **parameters: Any) -> "Run":
+    def call(self, flow: Flow[..., Any], **parameters: Any) -> Run:
         from flows.config.layers import kind_of
         from flows.engine.on_prefect.notify import notify
 
@@ -47,7 +47,7 @@ class Connection:
                 notify(self.folder, None, f"failed: {error}")
             raise
 
-    def _call(self, flow: "Flow[..., Any]", parameters: dict[str, Any]) -> "Run":
+    def _call(self, flow: Flow[..., Any], parameters: dict[str, Any]) -> Run:
         import httpx
 
         from flows.engine.on_prefect.flow import started_runs
@@ -55,7 +55,7 @@ class Connection:
         if not self.runs:
             (self.temporary.wait_until_ready if self.temporary else _check_server)()
 
-        def run() -> "Run":
+        def run() -> Run:
             started_runs.set(self.runs)
             done: Run = flow(**parameters, return_state=True).result()
             return done

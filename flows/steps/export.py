@@ -70,13 +70,14 @@ def feature_frame(run: Run, first: pd.Timestamp | None, last: pd.Timestamp | Non
     text = fit.embed(run, inputs, days[-1], days[-1])
     history = fit.history(run, inputs, text, days[-1])
     outliers = fit.outliers(run, history)
-    table = fit.features(run, inputs, history, outliers, fit.cluster(run, history, outliers))["features"].arrow()
+    features = fit.features(run, inputs, history, outliers, fit.cluster(run, history, outliers))["features"]
+    table = features.arrow(filters=[("date", ">=", first or days[0])])
 
-    grid = Grid.of(table)
+    grid, is_usable = Grid.of(table), table["is_usable"].to_numpy()
     returns = grid.values("settled_return")
-    columns = {"as_of": table["date"], "ticker": table["ticker"]}
-    columns |= {name.partition(".")[2]: table[name].cast(pa.float32()) for name in table.column_names[len(FEATURES) :]}
-    columns |= {f"return_{horizon}": grid.gather(forward_returns(returns, horizon)) for horizon in run.config.horizons}
-    is_kept = pc.and_(table["is_usable"], pc.greater_equal(table["date"], first or days[0]))
-    frame: pd.DataFrame = pa.table(columns).filter(is_kept).to_pandas()
-    return frame
+    names = table.column_names[len(FEATURES) :]
+    keys = table.select(["date", "ticker"]).filter(is_usable).rename_columns(["as_of", "ticker"]).to_pandas()
+    columns = {name.partition(".")[2]: table[name].to_numpy()[is_usable].astype(np.float32) for name in names}
+    for horizon in run.config.horizons:
+        columns[f"return_{horizon}"] = grid.gather(forward_returns(returns, horizon))[is_usable]
+    return pd.concat([keys, pd.DataFrame(columns)], axis=1)

@@ -36,7 +36,7 @@ class Market:
     growth_in_session: Array
 
     @classmethod
-    def of(cls, realised: pa.Table) -> "Market":
+    def of(cls, realised: pa.Table) -> Market:
         grid = Grid.of(realised)
         moves = SessionMoves.of(grid)
         has_price = ~np.isnan(moves.face_values)

@@ -28,7 +28,7 @@ class Grid:
     row_tickers: Array
 
     @classmethod
-    def of(cls, table: pa.Table, dates: Iterable[Any] | None = None) -> "Grid":
+    def of(cls, table: pa.Table, dates: Iterable[Any] | None = None) -> Grid:
         """`dates` may add sessions on which the table has no row."""
         days = pc.unique(table["date"]).sort() if dates is None else pa.array(dates, table["date"].type)
         tickers = pc.unique(table["ticker"]).sort()
@@ -41,7 +41,7 @@ class Grid:
         )
 
     @classmethod
-    def on(cls, table: pa.Table, day_column: str, dates: pd.DatetimeIndex, tickers: pd.Index) -> "Grid":
+    def on(cls, table: pa.Table, day_column: str, dates: pd.DatetimeIndex, tickers: pd.Index) -> Grid:
         """The rows whose day and ticker are on those axes."""
         days = pc.index_in(table[day_column], pa.array(dates, table[day_column].type))
         places = pc.index_in(table["ticker"], pa.array(tickers.to_list(), pa.string()))

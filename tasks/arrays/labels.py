@@ -22,7 +22,7 @@ class Split:
     validation_start: int
 
     @classmethod
-    def of(cls, sessions: int, horizon: int) -> "Split":
+    def of(cls, sessions: int, horizon: int) -> Split:
         length = min(max(round(sessions * VALIDATION_SHARE), MIN_VALIDATION_SESSIONS), MAX_VALIDATION_SESSIONS)
         length = max(length, 3 * horizon)
         return cls(training_end=sessions - length - horizon, validation_start=sessions - length)

@@ -21,7 +21,7 @@ class SessionMoves:
     log_open: Array
 
     @classmethod
-    def of(cls, realised: Grid) -> "SessionMoves":
+    def of(cls, realised: Grid) -> SessionMoves:
         return cls(realised, *map(realised.values, ("settled_return", "doubtful_return", "log_open")))
 
     @cached_property

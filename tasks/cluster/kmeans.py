@@ -171,7 +171,7 @@ class FastTimeSeriesKMeans(TimeSeriesKMeans):
         return self._has_kernels(X) and X.shape[1] > LONGEST_FITTED_IN_FULL
 
     @contextmanager
-    def _warping(self, X: Array) -> Iterator["Warping"]:
+    def _warping(self, X: Array) -> Iterator[Warping]:
         from tasks.dtw.warping import Warping
 
         given = self._given_params()

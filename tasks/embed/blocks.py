@@ -6,7 +6,6 @@ headlines would change the last bits of today's vectors, and training magnifies 
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,10 +15,8 @@ from torch.nn.functional import pad
 from tasks.arrays.grid import Array
 from tasks.embed.encoder import Tokens
 
-Block = TypeVar("Block")
 
-
-def map_blocks(function: Callable[[Block], Tensor], blocks: Iterable[Block], threads: int) -> Tensor:
+def map_blocks[Block](function: Callable[[Block], Tensor], blocks: Iterable[Block], threads: int) -> Tensor:
     with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         return torch.cat(list(pool.map(torch.inference_mode()(function), blocks)))
 

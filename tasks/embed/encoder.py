@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +19,7 @@ class Tokens:
     lengths: Array
 
     @classmethod
-    def of(cls, texts: list[list[int]]) -> "Tokens":
+    def of(cls, texts: list[list[int]]) -> Tokens:
         return cls(np.fromiter(chain.from_iterable(texts), np.int64), np.fromiter(map(len, texts), np.int64))
 
     @property
@@ -27,7 +27,7 @@ class Tokens:
         starts: Array = np.cumsum(self.lengths) - self.lengths
         return starts
 
-    def take(self, rows: Array) -> "Tokens":
+    def take(self, rows: Array) -> Tokens:
         lengths = self.lengths[rows]
         shifts = self.starts[rows] - (np.cumsum(lengths) - lengths)
         return Tokens(self.ids[np.arange(lengths.sum()) + np.repeat(shifts, lengths)], lengths)
@@ -58,7 +58,4 @@ class Encoder(Protocol):
 def encode_chunks(encoder: Encoder, chunks: Iterable[list[str]]) -> Iterator[Encoded]:
     """Embed each chunk while the next is being tokenised."""
     with ThreadPoolExecutor(1) as pool:
-        tokenized = (pool.submit(encoder.tokenize, chunk) for chunk in chunks)
-        for current, _ in pairwise(chain(tokenized, [None])):
-            assert current is not None
-            yield encoder.embed(current.result())
+        yield from map(encoder.embed, pool.map(encoder.tokenize, chunks, buffersize=1))

@@ -28,7 +28,7 @@ class Texts:
     keys: Array
 
     @classmethod
-    def of(cls, news: Ref) -> "Texts":
+    def of(cls, news: Ref) -> Texts:
         with pq.ParquetFile(news.path) as file:
             parts = [batch["text"].fill_null("") for batch in file.iter_batches(READ_ROWS, columns=["text"])]
         keys = text_keys(text for part in parts for text in part.to_pylist())
@@ -60,7 +60,7 @@ class Headlines:
         rows: Array = table["row"].to_numpy()
         return rows
 
-    def only(self, is_kept: Array) -> "Headlines":
+    def only(self, is_kept: Array) -> Headlines:
         return replace(self, table=self.table[is_kept])
 
 

@@ -73,7 +73,7 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.bfloat16 in onednn_dtypes() else torch.float32
 
 
-def load_pretrained(folder: Path, settings: TextSettings) -> "PretrainedEncoder":
+def load_pretrained(folder: Path, settings: TextSettings) -> PretrainedEncoder:
     try:
         encoder = PretrainedEncoder(*load_checkpoint(folder), settings)
         # Some models load and then can't run as an encoder.

@@ -80,7 +80,7 @@ class LiveRecord:
     outcomes: Outcomes
 
     @classmethod
-    def of(cls, store: ForecastStore, realised: Ref, sessions: Ref) -> "LiveRecord":
+    def of(cls, store: ForecastStore, realised: Ref, sessions: Ref) -> LiveRecord:
         outcomes = Outcomes.of(realised.arrow())
         published = [found for found in store.publications() if found.as_of <= outcomes.dates.max()]
         return cls(published, in_time(published, sessions), outcomes)

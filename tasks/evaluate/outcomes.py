@@ -69,7 +69,7 @@ class Holding:
     is_trap: Array
 
     @classmethod
-    def of(cls, moves: SessionMoves, side: int) -> "Holding":
+    def of(cls, moves: SessionMoves, side: int) -> Holding:
         overnight, in_session = moves.counted(side)
         closes = np.cumsum(overnight + in_session, axis=0)
         opens = closes - in_session
@@ -97,7 +97,7 @@ class Outcomes:
     neutral: Holding
 
     @classmethod
-    def of(cls, realised: pa.Table) -> "Outcomes":
+    def of(cls, realised: pa.Table) -> Outcomes:
         grid = Grid.of(realised)
         moves, liquidity = SessionMoves.of(grid), grid.values("median_traded_value")
         holdings = (Holding.of(moves, side) for side in (LONG, SHORT, NEITHER))
@@ -111,7 +111,7 @@ class Outcomes:
             digest.update(cells.tobytes())
         return digest.hexdigest()
 
-    def during(self, sessions: slice) -> "Outcomes":
+    def during(self, sessions: slice) -> Outcomes:
         """These sessions' outcomes, for the tickers that traded then. So a later listing leaves the digest alone."""
         traded = self.has_bar[sessions].any(axis=0)
         has_bar, returns, log_open, liquidity = (

@@ -83,7 +83,7 @@ class _Leg:
     gains: Array
 
     @classmethod
-    def of(cls, weights: Array, holding: Holding) -> "_Leg":
+    def of(cls, weights: Array, holding: Holding) -> _Leg:
         entered = weights * holding.is_free
         # A position that can't be left has already taken its whole move, so only what is added to it takes more.
         columns = np.flatnonzero((holding.is_trap & (weights > DUST)).any(axis=0))

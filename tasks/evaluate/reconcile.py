@@ -88,7 +88,7 @@ def price_agreement(stored: pa.Table, fresh: pa.Table) -> float:
     grid = Grid.of(pa.concat_tables([stored, fresh]))
     old, new = _Version.of(grid, 0, len(stored)), _Version.of(grid, len(stored), len(grid.table))
     is_compared = ~np.isnan(old.settled) & ~np.isnan(new.settled).all(axis=1, keepdims=True)
-    return float((np.abs(old.settled - new.settled) <= TOLERANCE).sum() / max(is_compared.sum(), 1))
+    return float((np.abs(old.settled - new.settled) <= TOLERANCE).sum() / max(int(is_compared.sum()), 1))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class _Version:
     is_final: Array
 
     @classmethod
-    def of(cls, grid: Grid, start: int, stop: int) -> "_Version":
+    def of(cls, grid: Grid, start: int, stop: int) -> _Version:
         part = slice(start, stop)
         own = Grid(grid.table[part], grid.dates, grid.tickers, grid.row_dates[part], grid.row_tickers[part])
         settled = own.values("settled_return")

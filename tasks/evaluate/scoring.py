@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from storage.schemas.evaluation import BINS, DAY_SCORES, RECALLED, RECENT, SCORE
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
 from storage.tables import Filters, Ref, conform
 from tasks.arrays.grid import Array, Grid, distinct_days
+from tasks.background import core_pool
 from tasks.evaluate.losses import fine_bins, merge_bins, pinball_losses, sum_losses
 from tasks.evaluate.outcomes import Outcomes, read_realised
 from tasks.evaluate.ranking import rank_ic, rank_ic_by_liquidity, trade
@@ -39,7 +41,7 @@ class Targets:
     ewma_pinball: Array
 
     @classmethod
-    def of(cls, outcomes: Outcomes, horizon: int, ensemble: pa.Table, ewma: pa.Table) -> "Targets":
+    def of(cls, outcomes: Outcomes, horizon: int, ensemble: pa.Table, ewma: pa.Table) -> Targets:
         is_forecast = outcomes.place(at_horizon(ensemble, horizon)).has_row()
         from_close = np.where(is_forecast, outcomes.from_close(horizon), np.nan)
         rows = outcomes.place(at_horizon(ewma, horizon))
@@ -75,22 +77,25 @@ def score_span(
 ) -> tuple[pa.Table, pa.Table]:
     """The day scores and the fine bins of `nights`, positions in `outcomes`. Earlier forecasts only set holdings."""
     every_target = _targets(read, horizons, outcomes)
-    days, bins = [DAY_SCORES.empty_table()], [BINS.empty_table()]
     is_wanted = np.zeros(len(outcomes.dates), bool)
     is_wanted[nights] = True
-    for model in models:
-        forecasts = read(model)
-        for targets in every_target:
-            made = at_horizon(forecasts, targets.horizon)
-            rows = outcomes.place(made)
-            realised = np.where(is_wanted[rows.row_dates], rows.gather(targets.from_close), np.nan)
-            scores = _score_days(model, rows, realised, targets, outcomes, share)
-            scores["unscored_rows"] = _count_due(made, outcomes.dates, targets.horizon) - scores["rows"]
-            has_figures = (scores["rows"] + scores["unscored_rows"] > 0) | scores["market_return"].notna()
-            days.append(conform(scores[is_wanted & has_figures], DAY_SCORES))
-            if model == ENSEMBLE:
-                bins.append(conform(fine_bins(rows, realised, targets.horizon), BINS))
-    return pa.concat_tables(days), pa.concat_tables(bins)
+
+    def score(model: str, forecasts: pa.Table, targets: Targets) -> tuple[pa.Table, pa.Table]:
+        made = at_horizon(forecasts, targets.horizon)
+        rows = outcomes.place(made)
+        realised = np.where(is_wanted[rows.row_dates], rows.gather(targets.from_close), np.nan)
+        scores = _score_days(model, rows, realised, targets, outcomes, share)
+        scores["unscored_rows"] = _count_due(made, outcomes.dates, targets.horizon) - scores["rows"]
+        has_figures = (scores["rows"] + scores["unscored_rows"] > 0) | scores["market_return"].notna()
+        bins = fine_bins(rows, realised, targets.horizon) if model == ENSEMBLE else pd.DataFrame()
+        return conform(scores[is_wanted & has_figures], DAY_SCORES), conform(bins, BINS)
+
+    scored = [(DAY_SCORES.empty_table(), BINS.empty_table())]
+    with core_pool() as pool:
+        for model in models:
+            scored += pool.map(partial(score, model, read(model)), every_target)
+    days, bins = map(pa.concat_tables, zip(*scored, strict=True))
+    return days, bins
 
 
 def attach_outcomes(forecasts: pa.Table, outcomes: Outcomes) -> pa.Table:

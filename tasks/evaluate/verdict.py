@@ -32,7 +32,7 @@ class Record:
     days: pd.DataFrame
     account: pd.DataFrame
 
-    def on(self, nights: Collection[pd.Timestamp]) -> "Record":
+    def on(self, nights: Collection[pd.Timestamp]) -> Record:
         """The account's days go with the last night that had forecasts, so a missed night drops no loss."""
         return Record(self.days[self.days["date"].isin(nights)], self.account[self.account["as_of"].isin(nights)])
 

@@ -71,7 +71,7 @@ class VerdictText:
     warnings: list[str]
 
     @classmethod
-    def of(cls, verdict: pa.Table) -> "VerdictText":
+    def of(cls, verdict: pa.Table) -> VerdictText:
         rows, command = verdict.to_pylist(), None
         topics: dict[str, ClaimText] = {topic: ClaimText(topic, None, []) for topic in ("basis", "warning")}
         for row in rows:

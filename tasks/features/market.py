@@ -44,7 +44,7 @@ class Market:
     # The exchange's sessions, to beyond the panel's last.
     calendar: pd.DatetimeIndex
 
-    def between(self, start: int, end: int) -> "Market":
+    def between(self, start: int, end: int) -> Market:
         """The market of those sessions alone. The panel must be sorted by date."""
         panel = self.panel
         rows = slice(*panel.row_dates.searchsorted([start, end]))

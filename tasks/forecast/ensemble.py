@@ -32,7 +32,7 @@ class Ensemble:
     ranges: tuple[int, float] = (0, 0)
 
     @classmethod
-    def fit(cls, validation: list[Predictions], is_network: list[bool]) -> "Ensemble":
+    def fit(cls, validation: list[Predictions], is_network: list[bool]) -> Ensemble:
         """The core is the networks or, with none, all the members."""
         is_core, blends = is_network if any(is_network) else [True] * len(is_network), {}
         core = cls(is_core, {}).combine(validation)

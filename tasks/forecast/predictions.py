@@ -28,7 +28,7 @@ class Predictions:
         # Nearly all work is on whole columns, which is several times faster if each is in one piece.
         object.__setattr__(self, "outputs", np.asfortranarray(self.outputs))
 
-    def completed(self) -> "Predictions":
+    def completed(self) -> Predictions:
         """Fills in what the model left out: the mean stands for the excess and the score, and the ranges are normal."""
         if not np.isnan(self.outputs).any():
             return self

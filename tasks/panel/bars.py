@@ -29,7 +29,7 @@ class Bars:
     stretch: Array
 
     @classmethod
-    def of(cls, read: Callable[[list[str]], pa.Table]) -> "Bars":
+    def of(cls, read: Callable[[list[str]], pa.Table]) -> Bars:
         """`read` is asked for a column at a time, to spare memory. Bars of one ticker and date stay in its order."""
         grid = Grid.of(read(["date", "ticker"]))
         order = np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
@@ -40,12 +40,12 @@ class Bars:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, is_kept: Array) -> "Bars":
+    def where(self, is_kept: Array) -> Bars:
         if is_kept.all():
             return self
         return replace(self, **{name: getattr(self, name)[is_kept] for name in ("rows", "day", "code", "stretch")})
 
-    def redated(self, dates: Array | None = None) -> "Bars":
+    def redated(self, dates: Array | None = None) -> Bars:
         """The bars on only the dates in use, each on a new one if asked. Their order must not change."""
         day, used = pd.factorize(self.dates.to_numpy()[self.day] if dates is None else dates, sort=True)
         return replace(self, dates=pd.DatetimeIndex(used).as_unit(self.dates.unit), day=day.astype(np.int32))

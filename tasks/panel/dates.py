@@ -75,7 +75,7 @@ class Attendance:
     last: Array
 
     @classmethod
-    def of(cls, bars: Bars, calendar: pd.DatetimeIndex) -> "Attendance":
+    def of(cls, bars: Bars, calendar: pd.DatetimeIndex) -> Attendance:
         days = pd.date_range(bars.dates[0], bars.dates[-1], unit=bars.dates.unit)
         positions = days.searchsorted(bars.dates)
         first, last = np.zeros((2, len(bars.tickers)), int)
@@ -154,8 +154,8 @@ def _repair_shifts(attendance: Attendance, calendar: pd.DatetimeIndex, findings:
     could_be_weekday = holidays >= np.maximum(misdated, MIN_HOLIDAY_SHARE * attendance.spanned(attendance.is_holiday))
     by_day, by_weekday = (could_be_day, MAX_LEFT_BY_DAY), (could_be_weekday, MAX_LEFT_BY_WEEKDAY)
     shifts = [
-        ("a day early", days + 1, by_day),
-        ("a day late", days - 1, by_day),
+        ("a day early", days + np.timedelta64(1, "D"), by_day),
+        ("a day late", days - np.timedelta64(1, "D"), by_day),
         ("a weekday early", np.busday_offset(days, 1, roll="forward"), by_weekday),
         ("a weekday late", np.busday_offset(days, -1, roll="forward"), by_weekday),
     ]

@@ -18,7 +18,7 @@ class FindingKind:
     action: str
     detail: str
 
-    def saying(self, **facts: object) -> "FindingKind":
+    def saying(self, **facts: object) -> FindingKind:
         """The same kind, with the blanks in its detail filled in."""
         return replace(self, detail=self.detail.format(**facts))
 

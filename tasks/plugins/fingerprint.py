@@ -22,6 +22,7 @@ from tasks.keys import INSTALL_FOLDERS, OWN_PACKAGES
 
 # What Python notes in a class about where it was written, or keeps there for itself.
 BOOKKEEPING = {"__module__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl", "__slotnames__"}
+BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__", "__classdictcell__"}
 
 
 def fingerprint(definition: object) -> str:

@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -55,12 +56,12 @@ class Plugin:
         """Another process loads it from its file."""
         return _load_again, (self.kind, self.name, self.digest, self.file)
 
-    def __deepcopy__(self, memo: object) -> "Plugin":
+    def __deepcopy__(self, memo: object) -> Plugin:
         return self
 
     @property
     def takes_arguments(self) -> bool:
-        parameters = inspect.signature(self.definition).parameters.values()
+        parameters = inspect.signature(self.definition, annotation_format=Format.STRING).parameters.values()
         return any(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
 
     def error(self, problem: str) -> PluginError:

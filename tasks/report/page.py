@@ -31,7 +31,7 @@ class Assets:
     script: str = field(repr=False)
 
     @classmethod
-    def load(cls, folder: Path = FOLDER) -> "Assets":
+    def load(cls, folder: Path = FOLDER) -> Assets:
         def read(*paths: str) -> str:
             return "\n".join((folder / path).read_text("utf-8") for path in paths)
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from storage.errors import SourceError
-from tasks.background import Result, in_background
+from tasks.background import in_background
 
 MAX_REPLY_BYTES = 20_000_000
 # At the default rate, this still fetches all of Tokyo in a little over two hours.
 MAX_SLOWDOWN = 8
 
 
-def within(seconds: float, call: Callable[[], Result]) -> Result:
+def within[Result](seconds: float, call: Callable[[], Result]) -> Result:
     """The call's result, or TimeoutError.
 
     FinanceDataReader sets no timeouts, and a socket's timeout doesn't stop a reply that trickles. A call that is late

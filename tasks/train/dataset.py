@@ -151,7 +151,7 @@ class Rows:
     tickers: tuple[str, ...] | None = None
 
     @classmethod
-    def after(cls, tables: Iterable[Ref], day: pd.Timestamp, context: int) -> "Rows":
+    def after(cls, tables: Iterable[Ref], day: pd.Timestamp, context: int) -> Rows:
         """The sessions after `day`, and that many before them."""
         tables = tuple(tables)
         days = distinct_days(pa.concat_tables(table.arrow(["date"]) for table in tables)["date"])

@@ -53,7 +53,7 @@ class ModelSpec:
     plugin: Plugin | None = None
 
     @classmethod
-    def of(cls, name: str, settings: TrainSettings, plugin: Plugin | None) -> "ModelSpec":
+    def of(cls, name: str, settings: TrainSettings, plugin: Plugin | None) -> ModelSpec:
         is_own_network = bool(plugin and plugin.takes_arguments)
         return cls(name, settings.of_model(name, is_own_network), name in settings.models, plugin)
 

@@ -11,6 +11,7 @@ from torch import nn
 import afterbell
 from flows.cli.simulation import OUTLIER
 from storage.trials import TrialStore
+from tasks.plugins.registry import find_plugin
 from tests.flows.desk import QUICK as SETTINGS
 from tests.flows.desk import Desk, assert_same_forecasts, ran, rows_of, small_market
 
@@ -223,6 +224,15 @@ def test_editing_a_plugin_reruns_what_it_touches_and_nothing_else(tmp_path):
     assert {"own feature busy", "train mlp"} <= edited and not edited & {"own feature wide", "features"}
     with pytest.raises(afterbell.PluginError, match=r"model linear failed at .*research.py, line 16: NameError"):
         rerun(PLUGINS.replace("Ridge(alpha", "Rigde(alpha"))
+
+
+def test_a_plugin_may_be_annotated_with_names_that_exist_only_for_a_type_checker(tmp_path):
+    source = "import afterbell\n@afterbell.model\nclass own:\n    size: Absent\n    def __init__(self, n: Absent): ..."
+    found = []
+    for name, text in {"one.py": source, "two.py": "\n\n" + source}.items():
+        (tmp_path / name).write_text(text)
+        found.append(find_plugin("model", "own", [tmp_path / name]))
+    assert found[0].takes_arguments and found[0].digest == found[1].digest
 
 
 def test_a_night_with_plugins_equals_its_backtest_and_later_bars_leave_its_fit_cached(tmp_path):

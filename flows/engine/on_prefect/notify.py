@@ -19,7 +19,7 @@ from flows.config.model import NotifySettings
 TIMEOUT_SECONDS = 15
 
 
-def notify_of_failure(flow: Any, flow_run: FlowRun, state: "State[Any]") -> None:
+def notify_of_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """A flow's hook. For a crash, a worker calls it from outside the dead process."""
     if is_watched(flow_run):
         folder = pipeline_folder(flow_run.parameters["name"], find_home(flow_run.parameters.get("home")))
@@ -45,7 +45,7 @@ def _read_settings(folder: Path) -> NotifySettings:
     """The file's notify section alone, since a mistake in another may be what failed the run."""
     try:
         return NotifySettings.model_validate(read_toml(folder / SETTINGS_FILE).get("notify", {}))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return NotifySettings()
 
 

@@ -94,7 +94,7 @@ def is_being_cancelled(run_id: UUID) -> bool:
     return bool(state and (state.is_cancelling() or state.is_cancelled()))
 
 
-def close_run(run_id: UUID, state: "State[Any]") -> bool:
+def close_run(run_id: UUID, state: State[Any]) -> bool:
     """Ends a run and its unfinished tasks. Says whether someone should be told."""
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         flow_run = client.read_flow_run(run_id)

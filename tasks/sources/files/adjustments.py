@@ -142,6 +142,6 @@ def _change_steps(days: Array, close: Array, changes: Array) -> Array | None:
     has_lost_sign = np.isclose(np.abs(steps), 2 * np.abs(np.log(close / previous)), rtol=0.1) & ~(changes < 0).any()
     # After a gap, the change may be counted from a day that the file lacks.
     dates = days.astype("datetime64[D]")
-    skipped = np.concatenate([[0], np.busday_count(dates[:-1] + 1, dates[1:])])
+    skipped = np.concatenate([[0], np.busday_count(dates[:-1] + np.timedelta64(1, "D"), dates[1:])])
     is_beyond_gap = np.abs(steps) > MISSING_DAY_MOVE * np.sqrt(skipped)
     return np.where(is_event & (nearby <= MAX_NEARBY_EVENTS) & ~has_lost_sign & is_beyond_gap, steps, 0)

@@ -123,7 +123,7 @@ def _day_number(parts: list[str], order: str) -> int | None:
     try:
         century = {2: 2000 if int(year) < 69 else 1900, 4: 0}[len(year)]
         found = date(century + int(year), MONTH_NUMBERS.get(month) or int(month), int(day))
-    except (ValueError, KeyError, OverflowError):
+    except ValueError, KeyError, OverflowError:
         return None
     return (found - UNIX_EPOCH.date()).days if found.year in YEARS else None
 

@@ -172,9 +172,8 @@ def _stamp_cells(header: Header, body: Body) -> pa.Array:
     dates = body.text(header.roles["date"])
     if "time" not in header.roles:
         return dates
-    return pa.array(
-        map(_join_date_and_time, dates.to_pylist(), body.text(header.roles["time"]).to_pylist()), pa.string()
-    )
+    times = body.text(header.roles["time"]).to_pylist()
+    return pa.array(map(_join_date_and_time, dates.to_pylist(), times, strict=True), pa.string())
 
 
 def _join_date_and_time(date: str, time: str) -> str:

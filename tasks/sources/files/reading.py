@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -31,7 +31,6 @@ from tasks.sources.files.settings import ColumnSettings
 from tasks.sources.files.sheet import Body, Sheet, as_text, excerpt
 from tasks.sources.files.vocabulary import header_key, recognise
 
-Result = TypeVar("Result")
 Loader = Callable[[], tuple[bytes, int]]
 MAX_WARNINGS = 5
 UNREADABLE_FILE, UNREADABLE_ROW, UNREADABLE_VALUE = "unreadable file", "unreadable row", "unreadable value"
@@ -44,7 +43,7 @@ class Table(NamedTuple):
     header: Header
 
 
-def read_each(
+def read_each[Result](
     files: UserFiles, label: str, encodings: list[str], read: Callable[[str, list[Sheet]], Result]
 ) -> Iterator[tuple[str, Result | DataError]]:
     """Each file's name and what `read` made of its sheets, in order. A zip counts as a folder."""
@@ -112,7 +111,7 @@ def undated_rows(header: Header, body: Body, days: Array) -> list[str]:
     for column in body.columns:
         is_filled |= pc.not_equal(as_text(column.take(positions)), "").to_numpy(zero_copy_only=False)
     advice = "remove them, or set columns.date"
-    limits.check_limit("it", is_filled.sum(), limits.MAX_UNREADABLE, "rows with no date", advice)
+    limits.check_limit("it", int(is_filled.sum()), limits.MAX_UNREADABLE, "rows with no date", advice)
     reasons: list[str] = []
     for position in positions[is_filled].tolist():
         cells = body.row(position)

@@ -26,7 +26,7 @@ class Coverage:
     as_of: pd.Timestamp
 
     @classmethod
-    def of(cls, holdings: Ref, members: Ref, outcomes: list[Ref], as_of: pd.Timestamp) -> "Coverage":
+    def of(cls, holdings: Ref, members: Ref, outcomes: list[Ref], as_of: pd.Timestamp) -> Coverage:
         held = holdings.read().set_index("ticker")
         problems = {row["ticker"]: row["problem"] for ref in outcomes for row in ref.arrow().to_pylist()}
         return cls(held, members.read(), problems | held["problem"].dropna().to_dict(), as_of)

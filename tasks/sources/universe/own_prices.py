@@ -36,7 +36,7 @@ class MatchedListing:
     priced: pd.DataFrame  # `ticker`, `name` and `industry` of all that the prices have; the listing's name wins
 
     @classmethod
-    def of(cls, file_name: str, listing: pd.DataFrame, priced: pd.DataFrame) -> "MatchedListing":
+    def of(cls, file_name: str, listing: pd.DataFrame, priced: pd.DataFrame) -> MatchedListing:
         spelled = listing["ticker"].map(TickerIndex(priced["ticker"]).find).astype("str")
         listing = listing.assign(ticker=spelled.fillna(listing["ticker"]))
         listed = listing.groupby("ticker").last()
