@@ -79,7 +79,8 @@ def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
     options = {"use_dictionary": repeating, "write_statistics": repeating, "compression": compression}
     with pq.ParquetWriter(path, table.schema, **options) as writer:
         while table is not None:
-            writer.write_table(table.combine_chunks(), row_group_size=ROW_GROUP_ROWS)
+            for start in range(0, max(table.num_rows, 1), ROW_GROUP_ROWS):
+                writer.write_table(table.slice(start, ROW_GROUP_ROWS).combine_chunks())
             rows += table.num_rows
             table = next(tables, None)
     return rows

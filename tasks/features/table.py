@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from storage.schemas.fit import FEATURES
-from storage.tables import Ref
+from storage.tables import Ref, release_memory
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.labels import locked_bars
 from tasks.background import core_pool
@@ -62,9 +62,10 @@ def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.T
     panel = market.panel
     is_kept = panel.has_row() & (panel.dates >= first)[:, None]
     days, tickers = np.nonzero(is_kept)
+    fitted = _fitted_columns(market, fit, groups, is_kept)
     with core_pool() as pool:
-        fitted = pool.submit(_fitted_columns, market, fit, groups, is_kept)
         years = list(_price_columns(market, groups, first, is_usable, pool))
+    release_memory()
     columns = {
         "date": pa.array(panel.dates).take(days),
         "ticker": pa.array(panel.tickers, pa.string()).take(tickers),
@@ -73,7 +74,7 @@ def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.T
         **{name: values[is_kept] for name, values in _outcomes(panel)},
         **{name: pa.chunked_array([_or_zeros(year, name) for year in years]) for name in years[-1]},
     }
-    return pa.table(columns | fitted.result())
+    return pa.table(columns | fitted)
 
 
 def _fitted_columns(market: Market, fit: FitInputs, groups: list[str], is_kept: Array) -> dict[str, Array]:

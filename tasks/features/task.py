@@ -14,7 +14,7 @@ from storage.errors import DataError
 from storage.notes import Note, note, note_rows
 from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, QUOTES
 from storage.schemas.forecasts import SKIPPED
-from storage.tables import Ref, Refs, conform
+from storage.tables import Ref, Refs, conform, release_memory
 from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 from tasks.cluster.description import latest_clusters
@@ -55,6 +55,8 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
     fit = FitInputs(outliers, clusters.read(), past["text"], projection.to_pandas())
     table = feature_table(market, fit, groups, dates[0], is_usable)
 
+    del panel, market
+    release_memory()
     gains = _gains(table, groups) if settings.select else {}
     unused = [group for group, gain in gains.items() if not gain >= OPTIONAL[group]]
     if settings.inputs and len(unused) == len(groups):

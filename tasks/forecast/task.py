@@ -25,6 +25,9 @@ from tasks.train.dataset import Dataset, Rows, read_dataset
 from tasks.train.settings import ArmaSettings
 from tasks.train.task import WEIGHTS, ModelSpec, make_model
 
+# Up to this many, the horizons are done at once. A longer span is written a model at a time, to spare memory.
+MAX_HELD_ROWS = 200_000
+
 Columns = dict[str, Array]
 # A model's predictions on validation, and after the cutoff.
 Pair = tuple[Predictions, Predictions]
@@ -94,15 +97,16 @@ class Forecaster:
         members = [model for model in models if model[0].is_member]
         live, horizons = on_cores(predict, members), self.data.horizons
 
-        def calibrate_members(column: int) -> list[tuple[str, int, Columns]]:
+        def calibrate_members(column: int) -> Iterator[tuple[str, int, Columns]]:
             horizon = horizons[column]
             pairs = {
                 spec: (on_validation(fit, horizon), member[column])
                 for (spec, fit), member in zip(members, live, strict=True)
             }
-            return [(name, horizon, columns) for name, columns in member_columns(pairs, horizon)]
+            yield from ((name, horizon, columns) for name, columns in member_columns(pairs, horizon))
 
-        yield from chain(*on_cores(calibrate_members, range(len(horizons))))
+        by_horizon = map(calibrate_members, range(len(horizons)))
+        yield from chain.from_iterable(on_cores(list, by_horizon) if len(cells) <= MAX_HELD_ROWS else by_horizon)
         for baseline in (model for model in models if not model[0].is_member):
             for horizon, rows in zip(horizons, predict(baseline), strict=True):
                 yield baseline[0].name, horizon, baseline_columns(rows)
