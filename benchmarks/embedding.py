@@ -2,12 +2,16 @@
 
     python -m benchmarks.embedding                       # a randomly initialised BERT-base, on made-up headlines
     python -m benchmarks.embedding --model NAME --news FOLDER --threads 1
+    python -m benchmarks.embedding --model NAME --news FOLDER --command 'run kr --prices PRICES --until embed'
     python -m benchmarks.embedding --memory              # the whole stage, on a tiny model
 
 It runs from a bare checkout, without Prefect, on a GPU if there is one. It fails if the results disagree.
 """
 
 import argparse
+import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +28,7 @@ import transformers
 from joblib import cpu_count
 
 from benchmarks.processes import peak_megabytes
+from flows.engine.housekeeping import VECTORS
 from storage.cache import StageCache
 from storage.schemas.market import SESSIONS
 from storage.schemas.text import NEWS
@@ -65,10 +70,32 @@ def made_up_headlines(count: int, seed: int = 0) -> list[str]:
     return [" ".join(WORDS[word] for word in text) for text in np.split(words, np.cumsum(lengths)[:-1])]
 
 
-def real_headlines(folder: Path, count: int) -> list[str]:
-    """A random sample of the distinct values in the title or headline column of the folder's CSV files."""
-    columns = [pd.read_csv(path).filter(regex="(?i)title|headline").iloc[:, 0] for path in sorted(folder.glob("*.csv"))]
+def real_headlines(news: Path, count: int) -> list[str]:
+    """A random sample of the distinct titles or headlines in a parquet file, or in a folder's CSV files."""
+    tables = map(pd.read_csv, sorted(news.glob("*.csv"))) if news.is_dir() else [pd.read_parquet(news)]
+    columns = [table.filter(regex="(?i)title|headline").iloc[:, 0] for table in tables]
     return list(pd.concat(columns).dropna().drop_duplicates().sample(frac=1, random_state=0)[:count])
+
+
+def rate_of_command(options: argparse.Namespace, home: Path) -> float:
+    """Headlines a second, over what a command takes longer with nothing embedded than with everything."""
+    settings = [f"--set=text.{name}={getattr(options, name)}" for name in ("model", "pooling", "precision")]
+    command = [Path(sys.executable).with_name("afterbell"), *shlex.split(options.command), *settings]
+
+    def seconds() -> float:
+        for cache in home.glob("*/cache/*"):
+            if cache.name != VECTORS:
+                shutil.rmtree(cache)
+        start = time.perf_counter()
+        subprocess.run([*command, "--news", options.news, "--home", home], check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    cold, warm = seconds(), seconds()
+    [folder] = home.glob(f"*/cache/{VECTORS}/*")
+    with VectorStore(folder).open() as stored:
+        count = len(stored.index)
+    print(f"The command takes {cold:.0f} s with {count:,} headlines to embed, and {warm:.0f} s with none")
+    return count / (cold - warm)
 
 
 def run_ours(encoder: PretrainedEncoder, texts: list[str]) -> None:
@@ -76,8 +103,10 @@ def run_ours(encoder: PretrainedEncoder, texts: list[str]) -> None:
     list(encode_chunks(encoder, (texts[start : start + size] for start in range(0, len(texts), size))))
 
 
-def plain_transformers(folder: Path, device: torch.device, dtype: torch.dtype) -> Callable[..., Array]:
-    """The usual loop. It gives each text's CLS vector, followed by its logits."""
+def plain_transformers(
+    folder: Path, device: torch.device, dtype: torch.dtype, pooling: str = "cls"
+) -> Callable[..., Array]:
+    """The usual loop. It gives each text's vector, followed by its logits."""
     tokenizer, model = load_checkpoint(folder)
     model.to(device, dtype)
     size = PEER_BATCH if device.type == "cpu" else GPU_PEER_BATCH
@@ -87,18 +116,17 @@ def plain_transformers(folder: Path, device: torch.device, dtype: torch.dtype) -
     def run(texts: list[str], padding: str = "longest") -> Array:
         rows = []
         for start in range(0, len(texts), size):
-            output = model(
-                **tokenize(texts[start : start + size], padding=padding).to(device), output_hidden_states=True
-            )
-            rows.append(
-                torch.cat([output.hidden_states[-1][:, 0], *([output.logits] if "logits" in output else [])], 1)
-            )
+            inputs = tokenize(texts[start : start + size], padding=padding).to(device)
+            output = model(**inputs, output_hidden_states=True)
+            hidden, mask = output.hidden_states[-1], inputs["attention_mask"][..., None]
+            vectors = hidden[:, 0] if pooling == "cls" else (hidden * mask).sum(1) / mask.sum(1)
+            rows.append(torch.cat([vectors, *([output.logits] if "logits" in output else [])], 1))
         return torch.cat(rows).float().cpu().numpy()
 
     return run
 
 
-def peers(folder: Path, device: torch.device) -> Iterator[tuple[str, Callable[[list[str]], object]]]:
+def peers(name: str, folder: Path, device: torch.device) -> Iterator[tuple[str, Callable[[list[str]], object]]]:
     plain = plain_transformers(folder, device, torch.float32)
     yield "transformers fp32, padded to 50 tokens", partial(plain, padding="max_length")
     yield "transformers fp32, padded to each batch's longest", plain
@@ -107,7 +135,7 @@ def peers(folder: Path, device: torch.device) -> Iterator[tuple[str, Callable[[l
     if find_spec("sentence_transformers"):
         from sentence_transformers import SentenceTransformer
 
-        yield "sentence-transformers, defaults", SentenceTransformer(str(folder), device=str(device)).encode
+        yield "sentence-transformers, defaults", SentenceTransformer(name, device=str(device)).encode
     else:
         print("sentence-transformers is not installed: the bench extra has it.")
 
@@ -131,7 +159,8 @@ def agrees(label: str, ours: Array, theirs: Array, labels: int) -> bool:
 
 
 def compare(options: argparse.Namespace, scratch: Path) -> bool:
-    settings = TextSettings(model=options.model or str(save_random_bert(scratch)), precision=options.precision)
+    model = options.model or str(save_random_bert(scratch))
+    settings = TextSettings(model=model, pooling=options.pooling, precision=options.precision)
     spec = describe_encoder(settings, pd.Timestamp.now())
     folder = spec.folder or fetch_model(settings.model, str(spec.commit))
     encoder = load_pretrained(folder, settings)
@@ -146,14 +175,17 @@ def compare(options: argparse.Namespace, scratch: Path) -> bool:
 
     ours = rate(partial(run_ours, encoder), texts, options.threads)
     print(f"{'afterbell':52}{ours:10,.1f} a second", flush=True)
-    for name, run in peers(folder, encoder.device):
+    if options.command:
+        whole = rate_of_command(options, scratch / "home")
+        print(f"{'through the command':52}{whole:10,.1f} a second: {whole / ours:.0%} of that", flush=True)
+        ours = whole
+    for name, run in peers(settings.model, folder, encoder.device):
         theirs = rate(run, sample, options.threads)
         print(f"{name:52}{theirs:10,.1f} a second: afterbell is {ours / theirs:.1f}x", flush=True)
 
     rows = encoder.run(tokens)
-    checks = [
-        agrees("transformers fp32", rows, plain_transformers(folder, encoder.device, torch.float32)(sample), labels)
-    ]
+    exact = plain_transformers(folder, encoder.device, torch.float32, settings.pooling)
+    checks = [agrees("transformers fp32", rows, exact(sample), labels)]
     if not is_cpu:
         on_cpu = load_pretrained(folder, settings.model_copy(update={"device": "cpu", "precision": "fp32"}))
         expected = on_cpu.run(on_cpu.tokenize(sample[:CHECKED_ON_CPU]))
@@ -198,7 +230,9 @@ def measure_memory(options: argparse.Namespace, scratch: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", help="a hub name or a folder (default: a randomly initialised BERT-base)")
-    parser.add_argument("--news", type=Path, help="a folder of CSV files with a title or headline column")
+    parser.add_argument("--news", type=Path, help="a parquet file or a folder of CSVs, with titles or headlines")
+    parser.add_argument("--command", help="also time this afterbell command on that news, and compare the peers to it")
+    parser.add_argument("--pooling", default="cls", choices=["cls", "mean"])
     parser.add_argument(
         "--headlines", type=int, help="default: 2,000 on a CPU, 200,000 on a GPU, a million with --memory"
     )

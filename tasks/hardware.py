@@ -43,13 +43,13 @@ def _fault_of(device: str) -> str:
 
 
 def onednn_dtypes() -> list[torch.dtype]:
-    """What oneDNN multiplies natively on this CPU. Where bf16 is emulated, it is slower than fp32.
+    """What oneDNN multiplies faster than plain torch on this CPU. That takes AVX-512, and for bf16 its instructions.
 
     Empty, which means plain fp32, if torch has dropped any of the private calls that this or the encoder needs.
     """
     has_kernels = all(hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise"))
     try:
-        if not (has_kernels and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        if not (has_kernels and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_supported()):
             return []
         has_bf16 = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     except AttributeError:

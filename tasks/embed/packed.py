@@ -32,7 +32,7 @@ class Dense:
         self.bias = torch.cat([layer.bias for layer in layers]).to(dtype)
         self.then_gelu = then_gelu
         # As torch.compile does it. Plain torch lays the weights out again for every product, and gives fp32 to MKL,
-        # which runs at half speed on AMD's CPUs.
+        # which leaves AVX-512 unused on AMD's CPUs.
         if self.weight.is_cpu and dtype in onednn_dtypes():
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, TYPICAL_ROWS)
 

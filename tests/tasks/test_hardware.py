@@ -16,7 +16,7 @@ def test_a_gpu_that_is_present_but_cant_run_is_passed_over_or_refused(monkeypatc
         choose_device("cuda", "train.device", ("cuda",))
 
 
-@pytest.mark.parametrize("missing", ["_is_avx2_supported", "_is_avx512_bf16_supported", "mkldnn"])
+@pytest.mark.parametrize("missing", ["_is_avx512_supported", "_is_avx512_bf16_supported", "mkldnn"])
 def test_without_one_of_torchs_private_calls_layers_run_in_plain_fp32(monkeypatch, missing):
     if missing == "mkldnn":
         monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
