@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,15 @@ class Grid:
     def shape(self) -> tuple[int, int]:
         return len(self.dates), len(self.tickers)
 
+    @cached_property
+    def row_cells(self) -> Array:
+        """Each row's position among the flattened cells. One index is several times faster than two."""
+        cells: Array = self.row_dates.astype(np.int64) * len(self.tickers) + self.row_tickers
+        return cells
+
     def spread(self, values: Array | bool, fill: object = np.nan, dtype: DTypeLike = np.float64) -> Array:
         cells = np.full(self.shape, fill, dtype)
-        cells[self.row_dates, self.row_tickers] = values
+        cells.reshape(-1)[self.row_cells] = values
         return cells
 
     def values(self, column: str) -> Array:

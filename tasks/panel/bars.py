@@ -66,7 +66,9 @@ class Bars:
 
     @cached_property
     def is_first(self) -> Array:
-        return np.diff(self.code, prepend=-1) != 0
+        is_first = np.ones(len(self), bool)
+        is_first[1:] = self.code[1:] != self.code[:-1]
+        return is_first
 
     def previous(self, values: Array) -> Array:
         """Each bar's predecessor's value; NaN on a ticker's first bar."""
