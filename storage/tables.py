@@ -82,5 +82,6 @@ def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
             for start in range(0, max(table.num_rows, 1), ROW_GROUP_ROWS):
                 writer.write_table(table.slice(start, ROW_GROUP_ROWS).combine_chunks())
             rows += table.num_rows
+            del table  # before the next is made
             table = next(tables, None)
     return rows

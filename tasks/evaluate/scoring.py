@@ -14,7 +14,7 @@ from storage.errors import DataError
 from storage.schemas.account import SIGNALS
 from storage.schemas.evaluation import BINS, DAY_SCORES, RECALLED, RECENT, SCORES
 from storage.schemas.forecasts import ENSEMBLE, QUANTILES
-from storage.tables import Filters, Ref, conform
+from storage.tables import Filters, Ref, conform, release_memory
 from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.background import core_pool
 from tasks.evaluate.losses import fine_bins, merge_bins, pinball_losses, sum_losses
@@ -94,6 +94,7 @@ def score_span(
     with core_pool() as pool:
         for model in models:
             scored += pool.map(partial(score, model, read(model)), every_target)
+            release_memory()
     days, bins = map(pa.concat_tables, zip(*scored, strict=True))
     return days, bins
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 from storage.cache import Outputs
 from storage.schemas.fit import OUTPUT_NAMES
 from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS, QUANTILES
-from storage.tables import Ref, Refs
+from storage.tables import Ref, Refs, release_memory
 from tasks.arrays.grid import Array
 from tasks.background import on_cores
 from tasks.forecast.calibration import calibrate, calibrated_chance_of_rise, normal_deviation, with_market_state
@@ -96,6 +96,7 @@ class Forecaster:
 
         members = [model for model in models if model[0].is_member]
         live, horizons = on_cores(predict, members), self.data.horizons
+        release_memory()
 
         def calibrate_members(column: int) -> Iterator[tuple[str, int, Columns]]:
             horizon = horizons[column]
@@ -159,7 +160,7 @@ def calibrated_columns(validation: Predictions, live: Predictions, horizon: int)
         "expected_return": mean,
         "volatility": volatility,
         "prob_up": calibrated_chance_of_rise(*shrunk, horizon),
-        **dict(zip(QUANTILES, quantiles.T, strict=True)),
+        **dict(zip(QUANTILES, quantiles.T.astype(np.float32), strict=True)),
         "score": np.where(is_ranked, live.score, mean),
         "expected_excess": shrunk_excess(validation, live, horizon),
     }

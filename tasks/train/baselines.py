@@ -76,9 +76,10 @@ class Ridge(Model):
             penalty, seen = max(self.PENALTY * rows.sum(), self.MIN_PENALTY), inputs[rows].astype(np.float32)
             centre, usual = seen.mean(axis=0), np.maximum(sizes[rows].mean(axis=0), TINY)
             slopes = ridge_regression(seen, labels[rows], penalty, solver="cholesky").T
-            size_slopes = ridge_regression(seen - centre, sizes[rows] / usual - 1, penalty, solver="cholesky")
+            seen -= centre
+            size_slopes = ridge_regression(seen, sizes[rows] / usual - 1, penalty, solver="cholesky")
             size_slopes = size_slopes.reshape(len(usual), -1).T
-            fitted = (1 + (seen - centre) @ size_slopes).clip(*self.SIZES)
+            fitted = (1 + seen @ size_slopes).clip(*self.SIZES)
             shape = np.quantile(data.scaled_labels[cells[rows]] / fitted, LEVELS, axis=0).T
             return {"slopes": np.hstack([slopes, size_slopes]), "size_base": 1 - centre @ size_slopes, "shape": shape}
 

@@ -14,7 +14,7 @@ from joblib import cpu_count
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.schemas.fit import CURVES, OUTPUT_NAMES, VALIDATION
-from storage.tables import Ref, Refs
+from storage.tables import Ref, Refs, release_memory
 from tasks.arrays.grid import Array, distinct_days
 from tasks.arrays.labels import MAX_VALIDATION_SESSIONS
 from tasks.features.settings import MAX_SIMPLE_CONTEXT
@@ -93,6 +93,7 @@ def train_model(features: Ref, spec: ModelSpec, horizons: list[int], seed: int) 
     data = load_dataset(Rows((features,)), horizons)
     model = make_model(spec)
     with _cores:
+        release_memory()
         _check_enough(data)
         fitted = model.fit(data, _seed_of(spec, seed))
         validation = VALIDATION.empty_table()
