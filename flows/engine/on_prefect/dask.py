@@ -19,7 +19,7 @@ CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 600
 LOCAL_CONFIG = {
     "distributed.worker.daemon": False,
-    # Dask's value has every array mapped anew, which takes a third of the time. Each stage frees its memory anyway.
+    # Dask's value has every array mapped anew, which takes a quarter of the time. Each stage frees its memory anyway.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # With no dashboard to feed, these would only interrupt the work.
     "distributed.worker.profile.enabled": False,
