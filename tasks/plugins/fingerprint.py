@@ -7,6 +7,7 @@ import dis
 import functools
 import inspect
 import sys
+from annotationlib import Format, get_annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -62,7 +63,8 @@ class _Walk:
             return self._function(value)
         if isinstance(value, type) and _is_users(value.__module__):
             members = {name: member for name, member in vars(value).items() if name not in BOOKKEEPING}
-            return value.__name__, self.describe([value.__bases__, members], names)
+            annotations = get_annotations(value, format=Format.STRING)
+            return value.__name__, self.describe([value.__bases__, members, annotations], names)
         if isinstance(value, type | FunctionType):
             closed_over = inspect.getclosurevars(value).nonlocals if isinstance(value, FunctionType) else {}
             return value.__qualname__, _release_of(value.__module__), self.describe(closed_over, names)

@@ -235,6 +235,14 @@ def test_a_plugin_may_be_annotated_with_names_that_exist_only_for_a_type_checker
     assert found[0].takes_arguments and found[0].digest == found[1].digest
 
 
+def test_an_edit_to_a_classs_annotation_changes_the_plugins_digest(tmp_path):
+    digests = set()
+    for kind in ("int", "float"):
+        (tmp_path / "own.py").write_text(f"import afterbell\n@afterbell.model\nclass own:\n    size: {kind}")
+        digests.add(find_plugin("model", "own", [tmp_path / "own.py"]).digest)
+    assert len(digests) == 2
+
+
 def test_a_night_with_plugins_equals_its_backtest_and_later_bars_leave_its_fit_cached(tmp_path):
     bars, news = small_market()
     desk = Desk(tmp_path, USED).put(bars[bars["date"] <= "2024-03-20"], news)
