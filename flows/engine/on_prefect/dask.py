@@ -43,15 +43,17 @@ class ShowProgress(WorkerPlugin):
 def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
     """A task runner, and the number of its workers."""
     is_local = cluster.startswith("local")
+    # A worker that joins after they are counted gets no lane, so a local cluster is waited for whole.
+    awaited = (int(cluster.partition(":")[2] or 0) or dask.system.CPU_COUNT) if is_local else 1
     with ExitStack() as stack:
         if is_local:
-            runner = DaskTaskRunner(cluster=stack.enter_context(_local_cluster(int(cluster.partition(":")[2] or 0))))
+            runner = DaskTaskRunner(cluster=stack.enter_context(_local_cluster(awaited)))
         else:
             runner = DaskTaskRunner(address=cluster, client_kwargs={"timeout": CONNECT_SECONDS})
         stack.enter_context(runner)
         try:
             client = runner.client
-            client.wait_for_workers(1, FIRST_WORKER_SECONDS)
+            client.wait_for_workers(awaited, FIRST_WORKER_SECONDS)
         except OSError as error:
             raise SettingsError(f"dask.cluster: {cluster} can't be reached, or has no workers: start it.") from error
         client.register_plugin(ShowProgress())
@@ -72,7 +74,7 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
     with (
         dask.config.set(LOCAL_CONFIG),
         LocalCluster(
-            n_workers=workers or dask.system.CPU_COUNT,
+            n_workers=workers,
             threads_per_worker=1,
             memory_limit=0,
             host="127.0.0.1",
