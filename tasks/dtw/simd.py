@@ -10,12 +10,13 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 16
+# A group should fill one register. With two, the sweep runs out of them.
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 ROWS = 8
 WIDTH = ROWS * LANES
 
