@@ -1,7 +1,6 @@
 """Why the ensemble forecasts as it does, found by setting features to zero, as an unknown one is."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from tasks.arrays.labels import Split
 from tasks.arrays.quantiles import pinball
 from tasks.arrays.significance import t_statistic
 from tasks.arrays.trailing import day_ranks
+from tasks.background import core_pool, on_cores
 from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.predictions import Predictions
 from tasks.forecast.task import Trained, context_of, on_validation
@@ -29,6 +29,7 @@ REASONS_A_TICKER = 3
 IMPORTANCE_TICKERS = 100
 # The reversal member reads this feature's source, and no feature.
 RETURN_FEATURE = "return.scaled"
+NO_COLUMNS = np.empty(0, int)
 
 
 @stage("reasons", libraries=("torch", "scipy"))
@@ -38,16 +39,14 @@ def find_reasons(features: list[Ref], models: Trained, horizons: list[int], day:
     data = read_dataset(Rows.after(features, eve, context_of(models)), horizons)
     if not len(cells := data.cells_after(eve)):
         return {"reasons": REASONS.empty_table()}
-    ensemble, groups = (
-        _Ensemble(models, data, cells, is_held_out=False),
-        [name.partition(".")[0] for name in data.names],
-    )
-    whole, pushes = ensemble.predict(), {}
+    ensemble = _Ensemble(models, data, cells, is_held_out=False)
+    groups, whole = [name.partition(".")[0] for name in data.names], ensemble.predict()
     # With too few tickers to rank, the score is the expected return.
-    output = "score" if whole.has_ranks().all() else "mean"
-    for group in dict.fromkeys(groups):
-        with _without(data, np.flatnonzero(np.equal(groups, group))):
-            pushes[group] = getattr(whole, output) - getattr(ensemble.predict(), output)
+    output, distinct = "score" if whole.has_ranks().all() else "mean", list(dict.fromkeys(groups))
+    others = on_cores(ensemble.predict, (np.flatnonzero(np.equal(groups, group)) for group in distinct))
+    pushes = {
+        group: getattr(whole, output) - getattr(other, output) for group, other in zip(distinct, others, strict=True)
+    }
     frame = pd.DataFrame(pushes, data.tickers[cells // len(data.dates)]).rename_axis(index="ticker", columns="group")
     rows = frame.stack().reset_index(name="push").query("push != 0")
     largest = rows.sort_values("push", key=abs, ascending=False, kind="stable").groupby("ticker").head(REASONS_A_TICKER)
@@ -69,10 +68,9 @@ def rank_features(features: Ref, models: Trained, horizons: list[int]) -> Output
     ensemble = _Ensemble(models, data, cells[~np.isnan(data.labels[cells, 0])], is_held_out=True)
 
     (whole_ic, whole_loss), rows = ensemble.daily_scores(), []
-    with progress("importance", len(data.names)) as advance:
-        for column, name in enumerate(data.names):
-            with _without(data, np.array([column])):
-                ic, loss = ensemble.daily_scores()
+    with progress("importance", len(data.names)) as advance, core_pool() as pool:
+        others = pool.map(ensemble.daily_scores, np.arange(len(data.names))[:, None])
+        for name, (ic, loss) in zip(data.names, others, strict=True):
             gains = {"rank_ic": whole_ic - ic, "pinball": (loss - whole_loss) / whole_loss.mean()}
             figures = {key: pd.Series(daily).mean() for key, daily in gains.items()}
             figures |= {f"{key}_t": t_statistic(daily, horizons[0]) for key, daily in gains.items()}
@@ -93,16 +91,17 @@ class _Ensemble:
             held_out = safetensors.numpy.load_file(fit[HELD_OUT_WEIGHTS].path) if is_held_out else {}
             self.members.append((make_model(spec), held_out or safetensors.numpy.load_file(fit[WEIGHTS].path)))
 
-    def predict(self) -> Predictions:
+    def predict(self, without: Array = NO_COLUMNS) -> Predictions:
         data, cells = self.data, self.cells
         sessions = np.unique(cells % len(data.dates), return_inverse=True)[1]
         facts = data.labels[cells, 0], np.full(len(cells), np.nan), data.is_tradable[cells], data.units(cells)[:, 0]
-        outputs = (model.predict(weights, data, cells)[:, 0] for model, weights in self.members)
+        inputs = _without(data, without)
+        outputs = (model.predict(weights, inputs, cells)[:, 0] for model, weights in self.members)
         return self.ensemble.combine([Predictions(sessions, each, *facts).completed() for each in outputs])
 
-    def daily_scores(self) -> tuple[Array, Array]:
+    def daily_scores(self, without: Array = NO_COLUMNS) -> tuple[Array, Array]:
         """Each session's rank IC and mean pinball loss."""
-        rows, tickers = self.predict(), self.cells // len(self.data.dates)
+        rows, tickers = self.predict(without), self.cells // len(self.data.dates)
         pair = np.full((2, rows.sessions[-1] + 1, len(self.data.tickers)), np.nan)
         pair[:, rows.sessions, tickers] = rows.score, rows.realized
         ic = pd.DataFrame(day_ranks(pair[0]) * day_ranks(pair[1])).mean(axis=1).to_numpy()
@@ -110,16 +109,11 @@ class _Ensemble:
         return ic, rows.day_totals(losses) / np.bincount(rows.sessions)
 
 
-@contextmanager
-def _without(data: Dataset, columns: Array) -> Iterator[None]:
-    """Sets those columns of `data.names` to zero for the time of the block."""
+def _without(data: Dataset, columns: Array) -> Dataset:
+    """The dataset with those columns of `data.names` at zero."""
     width = data.daily.shape[1]
-    places = [(data.daily, columns[columns < width]), (data.summary, columns[columns >= width] - width)]
-    if RETURN_FEATURE in np.take(data.names, columns):
-        places.append((data.log_returns[:, None], np.array([0])))
-    kept = [values[:, chosen] for values, chosen in places]
-    for values, chosen in places:
-        values[:, chosen] = 0
-    yield
-    for (values, chosen), former in zip(places, kept, strict=True):
-        values[:, chosen] = former
+    daily, summary = data.daily.copy(), data.summary.copy()
+    daily[:, columns[columns < width]] = summary[:, columns[columns >= width] - width] = 0
+    has_returns = RETURN_FEATURE not in np.take(data.names, columns)
+    log_returns = data.log_returns if has_returns else np.zeros_like(data.log_returns)
+    return replace(data, daily=daily, summary=summary, log_returns=log_returns)
