@@ -83,17 +83,24 @@ def read_number(cell: str, mark: str = ".") -> float | None:
     return None if np.isinf(value) else -value if is_negative else value
 
 
-def find_decimal_mark(prices: list[pa.Array], others: list[pa.Array], setting: str, customary: str) -> str:
-    """The mark that the numbers show, else the setting's, else the one that is `customary` for such a file."""
-    prices, others = ([cells for cells in group if is_text(cells)] for group in (prices, others))
+def shown_decimal_mark(prices: list[pa.Array]) -> str | None:
+    """The mark that the prices themselves show. It is "" if none has a mark, and None if they leave it in doubt."""
+    prices = list(filter(is_text, prices))
     if shown := _vote(cell for cells in prices for cell in cells.slice(0, SAMPLE_ROWS).to_pylist()):
         return shown
     marked = [cell for cells in prices for cell in _with_marks(cells)]
-    if not marked:
-        return "."
-    shown = _vote(marked) or _vote(cell.rstrip("% ") for cells in others for cell in _with_marks(cells))
-    if mark := shown or MARKS.get(setting) or _grouping_shown(prices, marked) or customary:
+    return (_vote(marked) or None) if marked else ""
+
+
+def find_decimal_mark(prices: list[pa.Array], others: list[pa.Array], setting: str, customary: str) -> str:
+    """The mark that the numbers show, else the setting's, else the one that is `customary` for such a file."""
+    if (shown := shown_decimal_mark(prices)) is not None:
+        return shown or "."
+    prices, others = ([cells for cells in group if is_text(cells)] for group in (prices, others))
+    shown = _vote(cell.rstrip("% ") for cells in others for cell in _with_marks(cells))
+    if mark := shown or MARKS.get(setting) or _grouping_shown(prices) or customary:
         return mark
+    marked = (cell for cells in prices for cell in _with_marks(cells))
     doubtful = next((cell for cell in marked if read_number(cell, ".") != read_number(cell, ",")), None)
     if doubtful is None:
         return "."
@@ -134,8 +141,14 @@ def _with_marks(cells: pa.Array) -> list[str]:
     return list(pc.unique(cells.filter(has_mark)).to_pylist())
 
 
-def _grouping_shown(prices: list[pa.Array], marked: list[str]) -> str:
-    """The decimal mark that 980 beside 1,020 implies: whoever drops the zeros of 980.000 would write 1.02."""
+def _grouping_shown(columns: list[pa.Array]) -> str:
+    """The decimal mark that 980 above 1,020 implies: whoever drops the zeros of 980.000 would write 1.02.
+
+    Both must be in one column, since a volume of 980 says nothing of a price of 12.340.
+    """
+    with_short = [
+        cells for cells in columns if pc.any(pc.match_substring_regex(as_text(cells), r"^[1-9]\d\d$")).as_py()
+    ]
+    marked = (cell for cells in with_short for cell in _with_marks(cells))
     ends_in_zero = {found[1] for cell in marked if (found := re.search(r"\d([.,])\d\d0$", cell))}
-    has_short = any(pc.any(pc.match_substring_regex(as_text(cells), r"^[1-9]\d\d$")).as_py() for cells in prices)
-    return OTHER_MARK[ends_in_zero.pop()] if has_short and len(ends_in_zero) == 1 else ""
+    return OTHER_MARK[ends_in_zero.pop()] if len(ends_in_zero) == 1 else ""

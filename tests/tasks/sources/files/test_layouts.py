@@ -182,6 +182,11 @@ def test_a_bad_row_or_value_costs_only_itself_and_is_reported(tmp_path):
     assert "(3)" in warnings(read)
 
 
+def test_a_volume_of_three_digits_does_not_make_thousands_of_prices_with_three_decimals(tmp_path):
+    text = "Date,Close,Volume\n2024-01-02,12.340,980\n2024-01-03,12.355,1500\n"
+    assert rows(read_prices(save(tmp_path, {"A.csv": text}))["bars"], "close") == [(12.34,), (12.355,)]
+
+
 def test_tickers_may_stand_several_rows_above_the_header(tmp_path):
     text = "Symbol,A005930,A000660\nSymbol Name,삼성전자,하이닉스\n"
     text += "Item Name,수정주가(원),수정주가(원)\nFrequency,DAILY,DAILY\n"
