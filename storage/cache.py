@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,13 @@ class StageCache:
         except OSError, ValueError, KeyError, TypeError:
             return None
         return refs
+
+    def latest(self, stage: str, prefix: str) -> Refs | None:
+        """Of the entries whose keys start so, the one that was used last."""
+        with suppress(FileNotFoundError):  # another run is pruning
+            if folders := sorted((self.root / stage).glob(f"{prefix}*"), key=os.path.getmtime):
+                return self.get(stage, folders[-1].name)
+        return None
 
     def put(self, stage: str, key: str | None, outputs: Outputs) -> tuple[Refs, bool]:
         """Save an entry under `key`, or under its own content. Also says whether it is new."""

@@ -42,14 +42,18 @@ class Stage[**Inputs]:
     compute: Callable[Inputs, Outputs]
     libraries: tuple[str, ...]
     is_volatile: bool
+    growing: str
 
     def execute(self, cache: StageCache, /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> tuple[Refs, bool]:
         """The stage's outputs, and whether they are new."""
-        folder, key = self.name.replace(" ", "-"), None
+        folder, key, inputs = self.name.replace(" ", "-"), None, self.bind(*args, **kwargs)
         if not self.is_volatile:
-            key = stage_key(self.compute.__module__, self.libraries, self.bind(*args, **kwargs))
-            if refs := cache.get(folder, key):
+            key_of = partial(stage_key, self.compute.__module__, self.libraries)
+            series = f"{key_of(inputs | {self.growing: None})}-" if self.growing else ""
+            if refs := cache.get(folder, key := series + key_of(inputs)):
                 return refs, False
+            if series:
+                kwargs["earlier"] = cache.latest(folder, series)
         with _one_blas_thread():
             outcome = cache.put(folder, key, self.compute(*args, **kwargs))
         release_memory()
@@ -91,11 +95,14 @@ class Together:
 
 
 def stage[**Inputs](
-    name: str, *, libraries: tuple[str, ...] = (), is_volatile: bool = False
+    name: str, *, libraries: tuple[str, ...] = (), is_volatile: bool = False, growing: str = ""
 ) -> Callable[[Callable[Inputs, Outputs]], Stage[Inputs]]:
     """Declare a stage. A new version of any of `libraries` reruns it.
 
     Its arguments make its key: references and anything else with a `digest`, settings, dates, paths and JSON values.
     A volatile stage reads or writes the outside world, so it always runs, and is Cached when nothing came of it.
+
+    `growing` names an argument that mostly gains rows from night to night. The stage then gets `earlier`: its latest
+    outputs for the same code and other arguments, if any. They may save it work, and must not change its result.
     """
-    return lambda compute: Stage(name, compute, libraries, is_volatile)
+    return lambda compute: Stage(name, compute, libraries, is_volatile, growing)

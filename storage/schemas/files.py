@@ -22,3 +22,19 @@ LAYOUTS = pa.schema(
         ("problem", pa.string()),
     ]
 )
+
+# How far each plain file was read, so that the next night reads only the lines after that. Key: file.
+BOOKMARKS = pa.schema(
+    [
+        ("file", pa.string()),
+        ("length", pa.int64()),  # of its text, in bytes of UTF-8
+        ("digest", pa.string()),  # of that text
+        ("header", pa.string()),  # as JSON
+        ("has_decimals", pa.bool_()),
+        ("ticker", pa.string()),
+        ("security", pa.string()),
+        ("name", pa.string()),
+        ("share_class", pa.string()),
+        ("first_row", pa.int64()),  # of its bars, in the table that was made with this one
+    ]
+)

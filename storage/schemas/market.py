@@ -15,7 +15,8 @@ BAR_VALUES = ["open", "high", "low", "close", "adj_close", "volume"]
 BARS = pa.schema([("date", DAY), ("ticker", pa.string())] + [(name, pa.float64()) for name in BAR_VALUES])
 
 # What the panel is built from. A provider's bars stay on the basis on which they were first stored, so that a
-# split or a dividend changes no past ratio; `quoted_close` is the close as the source gives it today.
+# split or a dividend changes no past ratio; `quoted_close` is the close as the source gives it today,
+# or null if that is `close`.
 STEADY_BARS = BARS.append(pa.field("quoted_close", pa.float64()))
 
 # The universe, listed whole on each date on which it changed. Key: date, ticker.

@@ -14,9 +14,9 @@ from storage.schemas.market import BAR_VALUES
 from tasks.arrays.grid import Array
 from tasks.sources.files import limits
 from tasks.sources.files.adjustments import is_steady, is_whole_cents
-from tasks.sources.files.dates import as_datetime, read_days
+from tasks.sources.files.dates import as_datetime, read_days, read_iso_days
 from tasks.sources.files.header import Fields, Header, is_index
-from tasks.sources.files.numbers import find_decimal_mark, is_text, read_numbers, read_ratios
+from tasks.sources.files.numbers import find_decimal_mark, is_text, read_numbers, read_ratios, shown_decimal_mark
 from tasks.sources.files.reading import UNREADABLE_ROW, UNREADABLE_VALUE, Table, undated_rows
 from tasks.sources.files.settings import FileSettings
 from tasks.sources.files.sheet import Body, as_text, excerpt
@@ -61,6 +61,9 @@ class PriceTable:
     parts: list[TickerBars] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
+    # Whether its rows are one ticker's bars, oldest first, and no rule had to guess what a date or a number means.
+    is_plain: bool = False
+    has_decimals: bool = False
 
 
 def own_ticker(name: str, table: Table) -> str:
@@ -81,8 +84,11 @@ def read_bars(name: str, table: Table, extra_columns: list[str], settings: FileS
     header, result = table.header, PriceTable(table.header)
     _check_holds_closes(name, table)
     body = table.sheet.body(header.start, len(header.cells))
-    days, date_order = read_days(body.columns[header.roles["date"]], settings.date_order)
-    mark = _decimal_mark(table, body, settings)
+    dates = body.columns[header.roles["date"]]
+    days, date_order = read_days(dates, settings.date_order)
+    priced = sorted({column for fields in header.fields.values() for column in _prices_of(fields).values()})
+    shown = shown_decimal_mark([body.columns[column] for column in priced])
+    mark = _guess_decimal_mark(table, body, priced, settings) if shown is None else shown or "."
     dropped = undated_rows(header, body, days)
     rows = np.flatnonzero(~np.isnan(days))
     is_newest_first = bool(np.sign(np.diff(days[rows])).sum() < 0)
@@ -127,6 +133,11 @@ def read_bars(name: str, table: Table, extra_columns: list[str], settings: FileS
         "decimal_mark": mark,
         "is_newest_first": is_newest_first,
     }
+    if len(groups) == len(result.parts) == 1 and shown in ("", ".") and not (result.findings or extra):
+        is_in_order = np.array_equal(days, result.parts[0].days) and np.diff(days).all()
+        is_as_written = not (numbers.adjustments or (numbers.values[CLOSE] < 0).any())
+        result.is_plain = bool(is_in_order and is_as_written and read_iso_days(dates) is not None)
+        result.has_decimals = bool(shown)
     return result
 
 
@@ -138,17 +149,14 @@ def _check_holds_closes(name: str, table: Table) -> None:
             raise DataError(f"by its name it holds {min(other)}, and a wide table must hold closes: use a long table.")
 
 
-def _decimal_mark(table: Table, body: Body, settings: FileSettings) -> str:
+def _guess_decimal_mark(table: Table, body: Body, priced: list[int], settings: FileSettings) -> str:
     header = table.header
-    priced = {column for fields in header.fields.values() for column in _prices_of(fields).values()}
     others = [cells for column, cells in enumerate(body.columns) if column not in {*priced, *header.roles.values()}]
     names = "".join(header.cells)
     # Korea and Japan write a decimal point, as do those who put commas between English headers.
     is_english = header.cells[header.roles["date"]].lower() not in ("data", "datum", "fecha") and names.isascii()
     customary = "." if ASIAN.search(names) or (table.sheet.separator == "," and is_english) else ""
-    return find_decimal_mark(
-        [body.columns[column] for column in sorted(priced)], others, settings.decimal_mark, customary
-    )
+    return find_decimal_mark([body.columns[column] for column in priced], others, settings.decimal_mark, customary)
 
 
 def _clean_tickers(cells: list[str], header: Header, vendor: Vendor) -> list[str]:

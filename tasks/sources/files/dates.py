@@ -153,12 +153,19 @@ def read_dates(cells: pa.Array, date_order: str) -> Dates:
     return Dates(days[rows, order], seconds[rows], zones[rows], ORDERS[order])
 
 
-def read_days(cells: pa.Array, date_order: str) -> tuple[Array, str]:
-    """Each bar's local day, and the order in which the dates are written."""
+def read_iso_days(cells: pa.Array) -> Array | None:
+    """Each cell's day, if all are YYYY-MM-DD."""
     if pa.types.is_string(cells.type):
         with suppress(pa.ArrowInvalid):
             days = cells.cast(pa.date32()).view(pa.int32()).to_numpy(zero_copy_only=False).astype(float)
-            return np.where(np.abs(days) < MAX_UNIX_DAYS, days, np.nan), "ymd"
+            return np.where(np.abs(days) < MAX_UNIX_DAYS, days, np.nan)
+    return None
+
+
+def read_days(cells: pa.Array, date_order: str) -> tuple[Array, str]:
+    """Each bar's local day, and the order in which the dates are written."""
+    if (days := read_iso_days(cells)) is not None:
+        return days, "ymd"
     dates = read_dates(cells, date_order)
     return dates.days + _is_evening_before(dates), dates.order
 

@@ -138,5 +138,5 @@ class DelimitedSheet:
 def _find_separator(sample: bytes) -> str:
     """The separator that is on the most lines."""
     present = [mark for mark in SEPARATORS.encode() if mark in sample] or [ord(",")]
-    lines = sample.splitlines()
+    lines = sample.splitlines() if len(present) > 1 else []
     return chr(max(present, key=lambda mark: sum(mark in line for line in lines)))

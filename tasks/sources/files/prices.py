@@ -13,9 +13,10 @@ from storage.notes import Finding, Note, note, note_rows, quality_table, warning
 from storage.schemas.common import DAY
 from storage.schemas.files import LAYOUTS
 from storage.schemas.market import BAR_VALUES, MEMBERS, STEADY_BARS, UNDATED_LISTING
-from storage.tables import ROW_GROUP_ROWS
+from storage.tables import ROW_GROUP_ROWS, Refs
 from tasks.sources.files import limits
-from tasks.sources.files.bars import CLOSE, PriceTable, TickerBars, own_ticker, read_bars
+from tasks.sources.files.appended import Bookmark, EarlierReading, bookmark_table
+from tasks.sources.files.bars import PriceTable, TickerBars, own_ticker, read_bars
 from tasks.sources.files.header import find_price_header
 from tasks.sources.files.joining import join_parts, separate_securities
 from tasks.sources.files.listing import UserFiles
@@ -37,9 +38,11 @@ DAY_MICROSECONDS = 86_400_000_000
 ADJUSTMENT_WORDS = re.compile(r"split|dividend|adj|분할|배당|수정|分割|配当|調整", re.I)
 
 
-def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings) -> Outputs:
+def read_price_files(
+    files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings, earlier: Refs | None = None
+) -> Outputs:
     limits.check_limit("tickers", len(tickers), limits.MAX_TICKERS, "entries", "ask for fewer")
-    tables, failures, notes = _read_tables(files, tickers, columns, settings)
+    tables, bookmarks, failures, notes = _read_tables(files, tickers, columns, settings, earlier)
     check_columns_found(columns, BAR_VALUES, [table.header for table in tables])
     found = separate_securities([part for table in tables for part in table.parts])
     findings = [Finding(ticker_of_file(name), UNREADABLE_FILE, "excluded", why) for name, why in failures.items()]
@@ -68,14 +71,16 @@ def read_price_files(files: UserFiles, tickers: list[str], columns: ColumnSettin
         "members": pa.Table.from_pylist(listing, MEMBERS),
         "quality": quality_table(findings),
         "layouts": pa.Table.from_pylist(layouts, LAYOUTS).sort_by("file"),
+        "bookmarks": bookmark_table(bookmarks, usable),
         "notes": note_rows(warnings + _unknown_adjustments(tables) + notes + join_notes + files.ignored_notes()),
     }
 
 
 def _read_tables(
-    files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings
-) -> tuple[list[PriceTable], dict[str, str], list[Note]]:
-    """The tables, why each of the other files failed, and notes."""
+    files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings, earlier: Refs | None
+) -> tuple[list[PriceTable], list[Bookmark], dict[str, str], list[Note]]:
+    """The tables, the bookmarks of the plain ones, why each of the other files failed, and notes."""
+    before = EarlierReading(earlier) if earlier else None
     wanted, index = set(map(loose_key, tickers)), TickerIndex(tickers)
 
     def may_be_wanted(name: str, table: Table) -> bool:
@@ -83,18 +88,23 @@ def _read_tables(
         own = own_ticker(name, table)
         return bool(not wanted or names_tickers or loose_key(own) in wanted or index.find(own) or YEAR.fullmatch(own))
 
-    def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], list[Note]]:
+    def read(name: str, sheets: list[Sheet]) -> tuple[list[PriceTable], Bookmark | None, list[Note]]:
+        if before and sheets and (continued := before.continued(name, sheets[0])):
+            return [continued], Bookmark.of(continued, sheets[0]), []
         found, notes = find_tables(sheets, name, lambda sheet: find_price_header(sheet, columns, settings.wide))
-        return [read_bars(name, table, columns.extra, settings) for table in found if may_be_wanted(name, table)], notes
+        own = [read_bars(name, table, columns.extra, settings) for table in found if may_be_wanted(name, table)]
+        return own, Bookmark.of(own[0], sheets[0]) if own else None, notes
 
-    tables, failures, notes = [], {}, []
+    tables, bookmarks, failures, notes = [], [], {}, []
     for name, result in read_each(files, "Reading prices", settings.encodings, read):
         if isinstance(result, DataError):
             failures[name] = str(result)
-        else:
-            tables += result[0]
-            notes += result[1]
-    return tables, failures, notes
+            continue
+        own, bookmark, own_notes = result
+        tables += own
+        bookmarks += [bookmark] if bookmark else []
+        notes += own_notes
+    return tables, bookmarks, failures, notes
 
 
 def _select(tickers: list[str], known: list[str], findings: list[Finding]) -> tuple[list[str], list[Finding]]:
@@ -182,4 +192,4 @@ def _as_table(batch: dict[str, TickerBars]) -> pa.Table:
     codes = np.repeat(np.arange(len(batch)), [len(bars.days) for bars in batch.values()])
     tickers = pa.array(list(batch), pa.string()).take(codes)
     values = [pa.array(row, from_pandas=True) for row in np.hstack([bars.values for bars in batch.values()])]
-    return pa.Table.from_arrays([pa.array(days, DAY), tickers, *values, values[CLOSE]], schema=STEADY_BARS)
+    return pa.table([pa.array(days, DAY), tickers, *values, pa.nulls(len(days), pa.float64())], schema=STEADY_BARS)

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from storage.cache import Outputs
 from storage.schemas.common import DAY
-from storage.tables import Ref, conform
+from storage.tables import Ref, Refs, conform
 from tasks.sources.calendar import exchange_timezone
 from tasks.sources.files.extra import read_extra_files
 from tasks.sources.files.listing import UserFiles
@@ -17,10 +17,12 @@ from tasks.stage import stage
 LIBRARIES = ("chardet", "python-calamine")
 
 
-@stage("read prices", libraries=LIBRARIES)
-def read_prices(files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings) -> Outputs:
+@stage("read prices", libraries=LIBRARIES, growing="files")
+def read_prices(
+    files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings, earlier: Refs | None = None
+) -> Outputs:
     """The bars in the user's files, unrepaired, and how each file was read. No `tickers` means all."""
-    return read_price_files(files, tickers, columns, settings)
+    return read_price_files(files, tickers, columns, settings, earlier)
 
 
 @stage("read news", libraries=LIBRARIES)
