@@ -94,5 +94,7 @@ def _save(folder: Path, name: str, content: Content) -> tuple[str, str, int]:
         path.write_bytes(content)
     else:
         path = folder / f"{name}.parquet"
-        rows = write_parquet(path, iter([content]) if isinstance(content, pa.Table) else content)
+        tables = iter([content]) if isinstance(content, pa.Table) else content
+        # Most are noise to a compressor, which doubles the time to write and read them.
+        rows = write_parquet(path, tables, compresses_floats=False)
     return path.name, digest_file(path), rows

@@ -66,7 +66,7 @@ def digest_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
+def write_parquet(path: Path, tables: Iterator[pa.Table], compresses_floats: bool = True) -> int:
     """Write one or more tables so that equal content gives equal bytes, and count the rows."""
     table: pa.Table | None = next(tables)
     assert table is not None
@@ -74,8 +74,10 @@ def write_parquet(path: Path, tables: Iterator[pa.Table]) -> int:
         field.name for field in table.schema if pa.types.is_string(field.type) or field.type == "timestamp[us]"
     ]
     rows = 0
-    # Features are noise to a compressor, which would only cost time.
-    compression = "none" if pa.float16() in table.schema.types else "snappy"
+    compression = {
+        field.name: "snappy" if compresses_floats or not pa.types.is_floating(field.type) else "none"
+        for field in table.schema
+    }
     options = {"use_dictionary": repeating, "write_statistics": repeating, "compression": compression}
     with pq.ParquetWriter(path, table.schema, **options) as writer:
         while table is not None:

@@ -1,18 +1,22 @@
 """Bars as arrays in order of ticker and date, so that a bar's past is the rows just above it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tasks.arrays.grid import Array, Grid
+from tasks.background import on_cores
 
 PRICES = ("open", "high", "low", "close", "adj_close", "quoted_close")
 # A ticker that has no row for half a year, not even filler, may have passed to another company.
 LONG_GAP_DAYS = 183
+# The arrays of this many bars stay in the processor's cache.
+BLOCK_BARS = 50_000
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,31 @@ class Bars:
         """`read` is asked for a column at a time, to spare memory. Bars of one ticker and date stay in its order."""
         grid = Grid.of(read(["date", "ticker"]))
         order = np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
-        columns = {name: read([name])[name].to_numpy() for name in (*PRICES, "volume")}
+        names = [*PRICES, "volume"]
+        columns = dict(zip(names, on_cores(lambda name: read([name])[name].to_numpy(), names), strict=True))
         bars = cls(columns, grid.dates, grid.tickers, order, grid.row_dates[order], grid.row_tickers[order], order)
         return replace(bars, stretch=np.cumsum(bars.days_since_previous() > LONG_GAP_DAYS, dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __getitem__(self, kept: Array | slice) -> Bars:
+        return replace(self, **{name: getattr(self, name)[kept] for name in ("rows", "day", "code", "stretch")})
+
     def where(self, is_kept: Array) -> Bars:
-        if is_kept.all():
-            return self
-        return replace(self, **{name: getattr(self, name)[is_kept] for name in ("rows", "day", "code", "stretch")})
+        return self if is_kept.all() else self[is_kept]
+
+    def in_blocks(self, measure: Callable[[Bars], Sequence[Array]]) -> list[Array]:
+        """The arrays that `measure` gives, with a value for each bar. It gets a few whole tickers at a time."""
+        bounds = [0, *np.unique(self.code.searchsorted(self.code[BLOCK_BARS::BLOCK_BARS])), len(self)]
+        measured = [np.empty(len(self), empty.dtype) for empty in measure(self[:0])]
+
+        def fill(block: slice) -> None:
+            for whole, part in zip(measured, measure(self[block]), strict=True):
+                whole[block] = part
+
+        on_cores(fill, starmap(slice, pairwise(bounds)))
+        return measured
 
     def redated(self, dates: Array | None = None) -> Bars:
         """The bars on only the dates in use, each on a new one if asked. Their order must not change."""
@@ -55,7 +73,7 @@ class Bars:
         return np.bincount(self.code[is_counted], minlength=len(self.tickers))
 
     def raw(self, name: str) -> Array:
-        values: Array = self.columns[name][self.rows]
+        values: Array = self.columns[name].take(self.rows)
         return values
 
     def positive(self, name: str) -> Array:

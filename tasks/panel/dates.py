@@ -81,7 +81,7 @@ class Attendance:
         first, last = np.zeros((2, len(bars.tickers)), int)
         for ends, is_end in ((first, bars.is_first), (last, np.roll(bars.is_first, -1))):
             ends[bars.code[is_end]] = positions[bars.day[is_end]]
-        is_fresh = (bars.raw("close") > 0) & ~bars.is_copy()
+        [is_fresh] = bars.in_blocks(lambda some: [(some.raw("close") > 0) & ~some.is_copy()])
         return cls(bars, days, positions, match_sessions(days, calendar), is_fresh, first, last)
 
     @property

@@ -1,12 +1,12 @@
 """Each bar's move and shape at face value, less what the bar itself contradicts. All sizes are in logs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
-from tasks.background import in_background
 from tasks.panel.bars import Bars
 from tasks.panel.quality import BAD_ADJUSTMENT, BAD_SHAPE, LONG_GAP, OUTSIDE_BAR, STALE_OPEN, Findings
 
@@ -58,16 +58,35 @@ class Moves:
     unconfirmed_steps: dict[int, float]
 
 
-def measure_moves(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> Moves:
-    adjustments = in_background(lambda: _measure_adjustments(bars))
-    close_move = bars.log_change(bars.raw("close"))
-    log_open, log_high, log_low, is_stray_close = _measure_shapes(bars, close_move, findings)
-    bar_range = log_high - log_low
-    missed_sessions = (bars.difference(calendar.searchsorted(bars.dates, "right")) - 1).clip(0).astype(np.int16)
+class Shapes(NamedTuple):
+    """The open, high and low against the close, and what was wrong with them."""
 
-    step, is_adjusted, is_unusable = adjustments.result()
+    log_open: Array
+    log_high: Array
+    log_low: Array
+    is_stray_close: Array
+    is_stale: Array
+    is_misshapen: Array
+    is_widened: Array
+
+
+def measure_moves(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> Moves:
+    sessions = calendar.searchsorted(bars.dates, "right")
+
+    def measure(some: Bars) -> tuple[Array, ...]:
+        close_move, volume = some.log_change(some.raw("close")), some.positive("volume")
+        missed = (some.difference(sessions) - 1).clip(0).astype(np.int16)
+        return close_move, volume, missed, *_measure_adjustments(some), *_measure_shapes(some, close_move)
+
+    close_move, volume, missed_sessions, step, is_adjusted, is_unusable, *rest = bars.in_blocks(measure)
+    shapes = Shapes(*rest)
+    findings.add_bars(STALE_OPEN, bars, shapes.is_stale)
+    findings.add_bars(BAD_SHAPE, bars, shapes.is_misshapen)
+    findings.add_bars(OUTSIDE_BAR, bars, shapes.is_widened)
+    bar_range = shapes.log_high - shapes.log_low
+
     is_trusted = is_adjusted & _has_adjusted_for_splits(bars, close_move, step, bar_range, missed_sessions)
-    overruled, unconfirmed = _judge_adjustments(step, close_move, log_open, missed_sessions, is_trusted)
+    overruled, unconfirmed = _judge_adjustments(step, close_move, shapes.log_open, missed_sessions, is_trusted)
     unconfirmed_steps = dict(zip(unconfirmed.tolist(), step[unconfirmed].tolist(), strict=True))
     doubtful_return = np.full(len(bars), np.nan, "f4")
     doubtful_return[overruled], step[overruled] = step[overruled], 0
@@ -81,25 +100,23 @@ def measure_moves(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) ->
     doubtful_return[is_relisted], log_return[is_relisted] = log_return[is_relisted], np.nan
     return Moves(
         log_return,
-        log_open,
-        log_high,
-        log_low,
-        bars.positive("volume"),
+        shapes.log_open,
+        shapes.log_high,
+        shapes.log_low,
+        volume,
         doubtful_return,
         missed_sessions,
-        is_stray_close,
+        shapes.is_stray_close,
         is_adjusted,
         is_trusted,
         unconfirmed_steps,
     )
 
 
-def _measure_shapes(bars: Bars, close_move: Array, findings: Findings) -> tuple[Array, Array, Array, Array]:
-    """The open, high and low against the close, and whether the close is a stray."""
+def _measure_shapes(bars: Bars, close_move: Array) -> Shapes:
     close = bars.raw("close")
     log_open, log_high, log_low = (np.log(bars.positive(name) / close).astype("f4") for name in ("open", "high", "low"))
     is_stale = _find_stale_opens(bars, log_open, close_move)
-    findings.add_bars(STALE_OPEN, bars, is_stale)
     log_open[is_stale] = np.nan
 
     top, bottom = np.maximum(log_high, log_low), np.minimum(log_high, log_low)
@@ -114,11 +131,10 @@ def _measure_shapes(bars: Bars, close_move: Array, findings: Findings) -> tuple[
         reach > MAX_REACH + np.minimum(np.nan_to_num(np.abs(close_move)), MAX_REACH)
     )
     top, bottom = np.maximum(top, np.fmax(log_open, 0)), np.minimum(bottom, np.fmin(log_open, 0))
-    findings.add_bars(BAD_SHAPE, bars, is_misshapen)
-    findings.add_bars(OUTSIDE_BAR, bars, ~is_misshapen & (np.maximum(top - log_high, log_low - bottom) > SAME_PRICE))
+    is_widened = ~is_misshapen & (np.maximum(top - log_high, log_low - bottom) > SAME_PRICE)
     for shape in (log_open, top, bottom):
         shape[is_misshapen] = np.nan
-    return log_open, top, bottom, is_stray
+    return Shapes(log_open, top, bottom, is_stray, is_stale, is_misshapen, is_widened)
 
 
 def _find_stale_opens(bars: Bars, log_open: Array, close_move: Array) -> Array:
@@ -139,16 +155,17 @@ def _measure_adjustments(bars: Bars) -> tuple[Array, Array, Array]:
     """What dividends and splits add to the close's move, and whether the adjusted close is usable or unusable."""
     adjusted = bars.positive("adj_close")
     step = np.nan_to_num(bars.log_change(adjusted / bars.raw("close")), copy=False)
-    _undo_rounding(step, adjusted)
+    _undo_rounding(step, adjusted, bars.code)
     is_usable = ~np.isnan(adjusted)
-    return step, is_usable & np.roll(is_usable, 1), ~is_usable & ~np.isnan(bars.raw("adj_close"))
+    return step, is_usable & np.roll(is_usable, 1) & ~bars.is_first, ~is_usable & ~np.isnan(bars.raw("adj_close"))
 
 
-def _undo_rounding(step: Array, adjusted: Array) -> None:
+def _undo_rounding(step: Array, adjusted: Array, tickers: Array) -> None:
     """Sets a step to zero, or else to a split's ratio, if rounding of the adjusted closes explains the difference."""
     stepped = np.flatnonzero(np.abs(step) > 2 * FLOAT_ERROR).astype(np.int32)
     for unit, run in ROUNDING_UNITS.items():
         rows = stepped[(stepped >= run - 1) & (step[stepped] != 0)]
+        rows = rows[tickers[rows - (run - 1)] == tickers[rows]]
         for lag in range(run):
             units = adjusted[rows - lag] / unit
             rows = rows[np.abs(units - np.rint(units)) <= FLOAT_ERROR * units]

@@ -14,6 +14,7 @@ from storage.errors import DataError
 from storage.notes import Note, note, note_rows, warning
 from storage.schemas.market import PANEL
 from storage.tables import Ref, Refs
+from tasks.arrays.grid import Array
 from tasks.background import on_cores
 from tasks.panel.bars import Bars
 from tasks.panel.dates import align_with_calendar
@@ -88,18 +89,18 @@ def _assemble(bars: Bars, moves: Moves, returns: Returns) -> pa.Table:
     # The narrowest type that holds a day lets numpy sort by radix.
     order = np.argsort(bars.day.astype(np.min_scalar_type(len(bars.dates))), kind="stable")
     dates, tickers = pa.array(bars.dates), pa.array(bars.tickers.tolist(), pa.string())
-    close, quoted_close = bars.raw("close"), bars.positive("quoted_close")
+    close, traded_value, volume_change = bars.in_blocks(_levels)
+    traded_value[returns.is_suspect] = np.nan
     columns = {
         **vars(moves),
         **vars(returns),
         "date": bars.day,
         "ticker": bars.code,
         "known_on": returns.known_day,
-        "close": np.where(np.isnan(quoted_close), close, quoted_close),
-        "traded_value": np.where(returns.is_suspect, np.nan, close * moves.volume).astype("f4"),
-        "volume_change": bars.log_change(moves.volume).astype("f4"),
+        "close": close,
+        "traded_value": traded_value,
+        "volume_change": volume_change,
     }
-    del close, quoted_close
 
     def by_date(name: str) -> pa.Array:
         values = columns[name].take(order)
@@ -108,6 +109,16 @@ def _assemble(bars: Bars, moves: Moves, returns: Returns) -> pa.Table:
         return pa.array(values, from_pandas=True)
 
     return pa.table(on_cores(by_date, PANEL.names), schema=PANEL)
+
+
+def _levels(bars: Bars) -> tuple[Array, Array, Array]:
+    """The quoted close, the traded value and the change in volume."""
+    close, quoted, volume = bars.raw("close"), bars.positive("quoted_close"), bars.positive("volume")
+    return (
+        np.where(np.isnan(quoted), close, quoted),
+        (close * volume).astype("f4"),
+        bars.log_change(volume).astype("f4"),
+    )
 
 
 def _notes_on(quality: pd.DataFrame) -> list[Note]:

@@ -29,7 +29,7 @@ def keep_traded(bars: Bars, calendar: pd.DatetimeIndex, findings: Findings) -> B
     findings.add_bars(NO_PRICE, bars, has_no_price)
     bars = bars.where(~has_no_price)
 
-    is_traded, is_copy = _shows_trading(bars), bars.is_copy()
+    is_traded, is_copy = bars.in_blocks(lambda some: (_shows_trading(some), some.is_copy()))
     traded, fresh = (
         np.bincount(bars.day[rows], minlength=len(bars.dates)) for rows in (is_traded, is_traded & ~is_copy)
     )
