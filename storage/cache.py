@@ -15,8 +15,9 @@ import xxhash
 from storage.atomic import PARTIAL_SUFFIX, partial_path
 from storage.tables import Ref, Refs, digest_file, write_parquet
 
-# A table, or a stream of tables of one schema, is saved as NAME.parquet. Bytes are saved as NAME.
-type Content = pa.Table | Iterator[pa.Table] | bytes
+# A table, or a stream of tables of one schema, is saved as NAME.parquet. So is another entry's table, as it is.
+# Bytes are saved as NAME.
+type Content = pa.Table | Iterator[pa.Table] | Ref | bytes
 Outputs = Mapping[str, Content]
 
 MANIFEST = "manifest.json"
@@ -89,6 +90,8 @@ def _digest_listing(files: object) -> str:
 
 
 def _save(folder: Path, name: str, content: Content) -> tuple[str, str, int]:
+    if isinstance(content, Ref):
+        return shutil.copyfile(content.path, folder / f"{name}.parquet").name, content.digest, content.rows
     if isinstance(content, bytes):
         path, rows = folder / name, 0
         path.write_bytes(content)

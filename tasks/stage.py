@@ -42,14 +42,14 @@ class Stage[**Inputs]:
     compute: Callable[Inputs, Outputs]
     libraries: tuple[str, ...]
     is_volatile: bool
-    growing: str
+    growing: tuple[str, ...]
 
     def execute(self, cache: StageCache, /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> tuple[Refs, bool]:
         """The stage's outputs, and whether they are new."""
         folder, key, inputs = self.name.replace(" ", "-"), None, self.bind(*args, **kwargs)
         if not self.is_volatile:
             key_of = partial(stage_key, self.compute.__module__, self.libraries)
-            series = f"{key_of(inputs | {self.growing: None})}-" if self.growing else ""
+            series = f"{key_of(inputs | dict.fromkeys(self.growing))}-" if self.growing else ""
             if refs := cache.get(folder, key := series + key_of(inputs)):
                 return refs, False
             if series:
@@ -95,14 +95,14 @@ class Together:
 
 
 def stage[**Inputs](
-    name: str, *, libraries: tuple[str, ...] = (), is_volatile: bool = False, growing: str = ""
+    name: str, *, libraries: tuple[str, ...] = (), is_volatile: bool = False, growing: tuple[str, ...] = ()
 ) -> Callable[[Callable[Inputs, Outputs]], Stage[Inputs]]:
     """Declare a stage. A new version of any of `libraries` reruns it.
 
     Its arguments make its key: references and anything else with a `digest`, settings, dates, paths and JSON values.
     A volatile stage reads or writes the outside world, so it always runs, and is Cached when nothing came of it.
 
-    `growing` names an argument that mostly gains rows from night to night. The stage then gets `earlier`: its latest
+    `growing` names the arguments that mostly gain rows from night to night. The stage then gets `earlier`: its latest
     outputs for the same code and other arguments, if any. They may save it work, and must not change its result.
     """
     return lambda compute: Stage(name, compute, libraries, is_volatile, growing)

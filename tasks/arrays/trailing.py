@@ -1,12 +1,14 @@
 """Statistics of sessions-by-tickers arrays in which a row depends on no later row."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tasks.arrays.grid import Array
 
 MIN_TICKERS_TO_RANK = 5
 # Cells that stay in the processor's cache.
-RANKED_AT_ONCE = 40_000
+CELLS_AT_ONCE = 40_000
 # RiskMetrics' daily decay of 0.94.
 VOLATILITY_HALF_LIFE = float(np.log(0.5) / np.log(0.94))
 MIN_VOLATILITY = 1e-3
@@ -28,12 +30,27 @@ def decayed_sum(values: Array, half_life: float) -> Array:
     return _accumulate(np.where(np.isnan(values), 0.0, values), 0.5 ** (1 / half_life))
 
 
-def decayed_mean(values: Array, half_life: float, prior_weight: float = 1e-9) -> Array:
-    """An exponentially weighted mean that skips NaN, and starts from `prior_weight` observations of zero."""
-    weights = _accumulate((~np.isnan(values)).astype(float), 0.5 ** (1 / half_life))
-    weights += prior_weight
-    means: Array = np.divide(decayed_sum(values, half_life), weights, out=weights)
+def decayed_mean(values: Array, half_life: float, prior_weight: float = 1e-9, first: int = 0) -> Array:
+    """An exponentially weighted mean that skips NaN, and starts from `prior_weight` observations of zero.
+
+    The rows before `first` count, and are left out of the result.
+    """
+    means, decay = np.empty(values[first:].shape), 0.5 ** (1 / half_life)
+    latest = np.zeros((2, *values.shape[1:]))
+    for rows in _row_blocks(values):
+        is_known = ~np.isnan(values[rows])
+        totals = np.stack([np.where(is_known, values[rows], 0.0), is_known], axis=1, dtype=float)
+        totals[0] += decay * latest
+        latest = _accumulate(totals, decay)[-1]
+        if len(kept := totals[max(first - rows.start, 0) :]):
+            start = max(rows.start - first, 0)
+            means[start : start + len(kept)] = kept[:, 0] / (kept[:, 1] + prior_weight)
     return means
+
+
+def _row_blocks(values: Array) -> Iterator[slice]:
+    step = max(CELLS_AT_ONCE // max(values[:1].size, 1), 1)
+    return (slice(start, start + step) for start in range(0, len(values) if values.size else 0, step))
 
 
 def ewma_volatility(returns: Array) -> Array:
@@ -47,10 +64,14 @@ def lag(values: Array, sessions: int = 1) -> Array:
 
 
 def trailing_sum(values: Array, sessions: int) -> Array:
-    totals = running_sum(values)
-    sums = totals.copy()
-    sums[sessions:] -= totals[: max(len(sums) - sessions, 0)]
-    return sums
+    return change_over(running_sum(values), sessions)
+
+
+def change_over(totals: Array, sessions: int, first: int = 0) -> Array:
+    """For each row from `first` on, what running totals have gained in that many sessions."""
+    changes, start = totals[first:].copy(), max(first, sessions)
+    changes[start - first :] -= totals[start - sessions : max(len(totals) - sessions, 0)]
+    return changes
 
 
 def decayed_peak(values: Array, half_life: float) -> Array:
@@ -64,15 +85,16 @@ def decayed_peak(values: Array, half_life: float) -> Array:
 
 def day_mean(values: Array) -> Array:
     """A column of each session's mean over tickers."""
-    counts = (~np.isnan(values)).sum(axis=1, keepdims=True)
-    return np.nansum(values, axis=1, keepdims=True) / np.where(counts > 0, counts, np.nan)
+    is_known = ~np.isnan(values)
+    counts = is_known.sum(axis=1, keepdims=True, dtype=np.int32)
+    return np.where(is_known, values, 0).sum(axis=1, keepdims=True) / np.where(counts > 0, counts, np.nan)
 
 
 def centred_ranks(values: Array) -> Array:
     """Each session's ranks, less their mean. Ties share their mean rank."""
-    ranks, step = np.empty(values.shape), max(RANKED_AT_ONCE // max(values.shape[1], 1), 1)
-    for start in range(0, len(values) if values.size else 0, step):
-        ranks[start : start + step] = _centred_ranks(values[start : start + step])
+    ranks = np.empty(values.shape)
+    for rows in _row_blocks(values):
+        ranks[rows] = _centred_ranks(values[rows])
     return ranks
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
-from tasks.arrays.trailing import decayed_mean, lag, trailing_sum
+from tasks.arrays.trailing import change_over, decayed_mean, lag, running_sum
 from tasks.cluster.comovement import quarter_starts
 from tasks.cluster.lines import mean_lines
 from tasks.features.market import Feature, Features, Market
@@ -59,7 +59,7 @@ def cluster_features(market: Market, screen: pd.DataFrame, clusters: pd.DataFram
 def comovement_features(market: Market, clusters: pd.DataFrame) -> Features:
     """What the tickers that move with each one have done, by the clusters that were in force on the session."""
     residuals = np.nan_to_num(market.of_members(market.residual))
-    periods = list(_periods(market, clusters, residuals))
+    periods, totals = list(_periods(market, clusters, residuals)), running_sum(residuals)
 
     def by_period(values: Array, compute: Callable[[_Period, Array], Array]) -> Array:
         found = np.full(values.shape, np.nan)
@@ -68,17 +68,18 @@ def comovement_features(market: Market, clusters: pd.DataFrame) -> Features:
         return found
 
     for sessions in (1, 5, 20, 60):
-        moves = trailing_sum(residuals, sessions) / np.sqrt(sessions)
+        moves = change_over(totals, sessions, market.warm_up) / np.sqrt(sessions)
         mean, implied = by_period(moves, _Period.mean_of_others), by_period(moves, _Period.implied)
         yield Feature(f"mean_{sessions}", "Its cluster's other members' residual over that many sessions", mean, 3)
         yield Feature(f"implied_{sessions}", "Its own such residual, as all clusters' means imply it", implied, 3)
     others = {"gap": market.gap, "close_location": market.close_location, "volume": market.relative_volume}
     for name, values in (others | {"size": np.abs(market.residual)}).items():
-        implied = by_period(np.nan_to_num(market.of_members(market.relative(values))), _Period.mean_of_others)
+        relative = market.of_members(market.relative(market.kept(values)))
+        implied = by_period(np.nan_to_num(relative), _Period.mean_of_others)
         yield Feature(
             f"mean_{name}", "The other members' mean of that, relative; size is the absolute residual", implied, 4
         )
-    distance = by_period(residuals, lambda period, _: period.distance)
+    distance = by_period(market.kept(residuals), lambda period, _: period.distance)
     yield Feature("distance", "Its distance to its cluster's centre", distance, scale=5, shift=-3)
 
 
@@ -86,6 +87,7 @@ def comovement_features(market: Market, clusters: pd.DataFrame) -> Features:
 class _Period:
     """Sessions with one set of clusters and loadings, both from before them."""
 
+    # Among the kept sessions.
     sessions: slice
     # Tickers by clusters: one where it is a member, and how it moves with each cluster's mean.
     membership: Array
@@ -111,6 +113,8 @@ def _periods(market: Market, clusters: pd.DataFrame, residuals: Array) -> Iterat
     in_force_from = dates.searchsorted(made, side="right")
     starts = np.union1d(in_force_from, quarter_starts(dates))
     for start, end in pairwise([*starts[(starts >= in_force_from[0]) & (starts < len(dates))], len(dates)]):
+        if end <= market.warm_up:
+            continue
         rows = clusters[clusters["date"] == made[in_force_from <= start][-1]]
         distances = pd.DataFrame(np.stack(rows["distances"].tolist()), rows["ticker"]).reindex(tickers).to_numpy()
         labels = rows.set_index("ticker")["cluster"].reindex(tickers).to_numpy()
@@ -118,7 +122,9 @@ def _periods(market: Market, clusters: pd.DataFrame, residuals: Array) -> Iterat
         past = residuals[max(start - LOOKBACK_SESSIONS, 0) : start]
         means = past @ _mean_weights(membership)
         loadings = np.linalg.solve(means.T @ means + LOADING_PENALTY * np.eye(means.shape[1]), means.T @ past).T
-        yield _Period(slice(start, end), membership, loadings, distances.min(axis=1))
+        yield _Period(
+            slice(max(start - market.warm_up, 0), end - market.warm_up), membership, loadings, distances.min(axis=1)
+        )
 
 
 def _mean_weights(membership: Array) -> Array:

@@ -27,7 +27,7 @@ class Feature(NamedTuple):
 
     name: str
     definition: str
-    # Anything that broadcasts to sessions by tickers.
+    # Anything that broadcasts to sessions by tickers, with or without the warm-up.
     values: Array
     scale: float = 1
     shift: float = 0
@@ -43,6 +43,8 @@ class Market:
     panel: Grid
     # The exchange's sessions, to beyond the panel's last.
     calendar: pd.DatetimeIndex
+    # This many sessions at the start only feed trailing statistics, and need no features of their own.
+    warm_up: int = 0
 
     def between(self, start: int, end: int) -> Market:
         """The market of those sessions alone. The panel must be sorted by date."""
@@ -62,11 +64,23 @@ class Market:
         return np.where(np.isnan(self.returns), np.nan, self.panel.values(column))
 
     def of_members(self, values: Array) -> Array:
-        return np.where(self.has_member_return, values, np.nan)
+        return np.where(self.has_member_return[-len(values) :], values, np.nan)
 
     def relative(self, values: Array) -> Array:
         """The values less the members' mean of the day, so that a feature doesn't tell a network which day it is."""
-        return values - np.where(self.has_market, day_mean(self.of_members(values)), 0)
+        return values - np.where(self.has_market[-len(values) :], day_mean(self.of_members(values)), 0)
+
+    def kept[Values: (Array, pd.DatetimeIndex)](self, values: Values) -> Values:
+        """The sessions after the warm-up."""
+        return values[self.warm_up :]
+
+    def mean(self, values: Array, half_life: float, prior_weight: float = 1e-9) -> Array:
+        """The trailing mean, on the kept sessions."""
+        return decayed_mean(values, half_life, prior_weight, self.warm_up)
+
+    def shrunk_mean(self, values: Array, half_life: float) -> Array:
+        """The same, drawn toward zero, as by a third of a half-life of zeros, while it has little data."""
+        return self.mean(values, half_life, prior_weight=half_life / 3)
 
     @cached_property
     def is_member(self) -> Array:
@@ -137,6 +151,14 @@ class Market:
         return location
 
     @cached_property
+    def relative_gap(self) -> Array:
+        return self.relative(self.gap)
+
+    @cached_property
+    def relative_location(self) -> Array:
+        return self.relative(self.close_location)
+
+    @cached_property
     def log_volume(self) -> Array:
         """The log of the volume, up to a constant for each ticker."""
         changes = self.panel.values("volume_change")
@@ -155,8 +177,8 @@ class Market:
 
     @cached_property
     def is_tradable(self) -> Array:
-        """Whether a member trades enough to be bought, judged against the others. The busier half always does."""
-        values = self.of_members(self.usual_traded_value)
+        """On the kept sessions, whether a member trades enough beside the others to be bought. Half always do."""
+        values = self.of_members(self.kept(self.usual_traded_value))
         medians = pd.DataFrame(values).median(axis=1).to_numpy()[:, None]
         is_tradable: Array = values >= np.minimum(TRADABLE_SHARE * day_mean(values), medians)
         return is_tradable

@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 
 from tasks.arrays.grid import Array
-from tasks.arrays.trailing import day_mean, day_ranks, decayed_mean, decayed_peak, lag, running_sum, trailing_sum
+from tasks.arrays.trailing import (
+    change_over,
+    day_mean,
+    day_ranks,
+    decayed_mean,
+    decayed_peak,
+    lag,
+    running_sum,
+    trailing_sum,
+)
 from tasks.features.market import CLIP, SMALLEST_MOVE, VOLUME_HALF_LIFE, Feature, Features, Market
 
 # In volatilities.
@@ -31,12 +40,12 @@ def return_features(market: Market) -> Features:
 
 
 def bar_features(market: Market) -> Features:
-    high, low = market.log_high / market.volatility, market.log_low / market.volatility
+    high, low = (market.kept(edge) / market.kept(market.volatility) for edge in (market.log_high, market.log_low))
     yield Feature("gap", "The overnight return, in volatilities", market.gap, scale=1.5)
     yield Feature("high", "The high above the close, in volatilities", high.clip(max=MAX_SHADOW), scale=1.5, shift=-1)
     yield Feature("low", "The low below the close, in volatilities", low.clip(min=-MAX_SHADOW), scale=1.5, shift=1)
     yield Feature("close_location", "The close's place between the low and the high", market.close_location, scale=1.5)
-    plain = market.returns.clip(-MAX_RETURN, MAX_RETURN)
+    plain = market.kept(market.returns).clip(-MAX_RETURN, MAX_RETURN)
     yield Feature("return", "The plain return, in which price limits are set", plain, scale=15)
 
 
@@ -46,69 +55,74 @@ def volume_features(market: Market) -> Features:
 
 def rank_features(market: Market) -> Features:
     yield Feature("return", "The return's rank among the members", market.return_ranks)
-    location = market.relative(market.close_location)
-    yield Feature("close_location", "The close's place in its bar, relative", location, scale=1.5)
-    yield Feature("gap", "The overnight return, relative", market.relative(market.gap), scale=1.5)
-    intraday = day_ranks(market.of_members(-market.log_open))
+    yield Feature("close_location", "The close's place in its bar, relative", market.relative_location, scale=1.5)
+    yield Feature("gap", "The overnight return, relative", market.relative_gap, scale=1.5)
+    intraday = day_ranks(market.of_members(-market.kept(market.log_open)))
     yield Feature("intraday", "The rank of the return from the open to the close", intraday)
-    yield Feature("range", "The rank of the high-low range", day_ranks(market.of_members(market.range)))
-    yield Feature("volume", "Log volume less its trailing mean, relative", market.relative(market.relative_volume), 1.5)
+    ranges = day_ranks(market.of_members(market.kept(market.range)))
+    yield Feature("range", "The rank of the high-low range", ranges)
+    volume = market.relative(market.kept(market.relative_volume))
+    yield Feature("volume", "Log volume less its trailing mean, relative", volume, scale=1.5)
 
 
 def volatility_features(market: Market) -> Features:
     def log_ratio(deviation: Array) -> Array:
-        return np.where(deviation > 0, np.log(np.maximum(deviation, MIN_DEVIATION) / market.volatility), np.nan)
+        return np.where(deviation > 0, np.log(np.maximum(deviation, MIN_DEVIATION) / volatility), np.nan)
 
-    returns, log_volatility = market.returns, np.log(market.volatility)
-    yield Feature("level", "Log volatility", np.log(market.volatility / TYPICAL_VOLATILITY), scale=2)
+    returns, volatility = market.returns, market.kept(market.volatility)
+    log_volatility = np.log(volatility)
+    yield Feature("level", "Log volatility", np.log(volatility / TYPICAL_VOLATILITY), scale=2)
     yield Feature("relative_level", "Log volatility, relative", market.relative(log_volatility), scale=2)
     for half_life in (3, 30, 100):
-        ratio = log_ratio(DEVIATION_PER_ABSOLUTE * decayed_mean(np.abs(returns), half_life))
+        ratio = log_ratio(DEVIATION_PER_ABSOLUTE * market.mean(np.abs(returns), half_life))
         yield Feature(f"absolute_{half_life}", "The log of the mean absolute return over volatility", ratio, scale=3)
     for half_life in (1, 5, 40):
-        ratio = log_ratio(DEVIATION_PER_RANGE * decayed_mean(market.range, half_life))
+        ratio = log_ratio(DEVIATION_PER_RANGE * market.mean(market.range, half_life))
         yield Feature(f"range_{half_life}", "The log of the mean high-low range over volatility", ratio, scale=3)
-    usual_volume = decayed_mean(market.log_volume, VOLUME_HALF_LIFE)
+    usual_volume = market.mean(market.log_volume, VOLUME_HALF_LIFE)
     for half_life in (3, 60):
-        trend = decayed_mean(market.log_volume, half_life) - usual_volume
+        trend = market.mean(market.log_volume, half_life) - usual_volume
         yield Feature(f"volume_{half_life}", "Mean log volume less its usual trailing mean", trend, scale=3)
-    noise = np.log(decayed_mean(np.abs(market.relative_volume), half_life=30) + MIN_VOLUME_NOISE)
+    noise = np.log(market.mean(np.abs(market.relative_volume), half_life=30) + MIN_VOLUME_NOISE)
     yield Feature("volume_noise", "The log of how far volume usually is from its mean", noise, scale=3, shift=2)
-    unchanged = decayed_mean(np.where(np.isnan(returns), np.nan, returns == 0), half_life=40)
+    unchanged = market.mean(np.where(np.isnan(returns), np.nan, returns == 0), half_life=40)
     yield Feature("unchanged", "The root of the share of closes that were unchanged", np.sqrt(unchanged), scale=4)
-    halted = decayed_mean(np.isnan(returns).astype(float), half_life=5)
+    halted = market.mean(np.isnan(returns).astype(float), half_life=5)
     yield Feature("halted", "The root of the share of sessions without a return", np.sqrt(halted), scale=3)
     moves = map(np.abs, (returns, market.log_high, market.log_low, market.log_open))
     smallest = reduce(np.minimum, (np.where(move > SMALLEST_MOVE, move, MAX_TICK) for move in moves)).clip(max=MAX_TICK)
-    tick = -decayed_peak(-np.log(smallest), half_life=20) - log_volatility
+    tick = -market.kept(decayed_peak(-np.log(smallest), half_life=20)) - log_volatility
     yield Feature("tick", "The log of the smallest recent price step over volatility", tick, shift=2)
 
 
 def momentum_features(market: Market) -> Features:
     def in_volatilities(move: Array, sessions: int) -> Array:
-        scaled: Array = move / (market.volatility * np.sqrt(sessions))
+        scaled: Array = move / (market.kept(market.volatility) * np.sqrt(sessions))
         return scaled
 
-    for sessions in (3, 5, 10, 20, 60, 120, 250):
-        move = in_volatilities(trailing_sum(market.returns, sessions), sessions).clip(-CLIP, CLIP)
-        yield Feature(f"past_{sessions}", "The return over that many sessions, relative", market.relative(move))
     level = running_sum(market.returns)
+    for sessions in (3, 5, 10, 20, 60, 120, 250):
+        move = in_volatilities(change_over(level, sessions, market.warm_up), sessions).clip(-CLIP, CLIP)
+        yield Feature(f"past_{sessions}", "The return over that many sessions, relative", market.relative(move))
     for half_life in (5, 40):
-        fall = market.relative(np.sqrt(in_volatilities(decayed_peak(level, half_life) - level, half_life)))
+        peak, low, latest = map(market.kept, (decayed_peak(level, half_life), -decayed_peak(-level, half_life), level))
+        fall = market.relative(np.sqrt(in_volatilities(peak - latest, half_life)))
         yield Feature(f"below_peak_{half_life}", "The root of the fall from a fading peak, relative", fall, scale=2)
-        rise = market.relative(np.sqrt(in_volatilities(decayed_peak(-level, half_life) + level, half_life)))
+        rise = market.relative(np.sqrt(in_volatilities(latest - low, half_life)))
         yield Feature(f"above_low_{half_life}", "The root of the rise from a fading low, relative", rise, scale=2)
     for half_life in (5, 60):
-        gaps = _shrunk_mean(market.relative(market.gap), half_life)
+        gaps = market.shrunk_mean(market.relative_gap, half_life)
         yield Feature(f"gap_{half_life}", "The mean relative overnight return", gaps, scale=2 * np.sqrt(half_life))
     volume = np.exp(market.log_volume - decayed_mean(market.log_volume, half_life=60))
     for half_life in (2, 10):
-        vwap = decayed_mean(level * volume, half_life) / (decayed_mean(volume, half_life) + MIN_VOLUME)
-        distance = in_volatilities(np.where(np.isnan(volume), np.nan, level - vwap), half_life)
+        vwap = market.mean(level * volume, half_life) / (market.mean(volume, half_life) + MIN_VOLUME)
+        distance = in_volatilities(
+            np.where(np.isnan(market.kept(volume)), np.nan, market.kept(level) - vwap), half_life
+        )
         above = market.relative(distance.clip(-CLIP, CLIP))
         yield Feature(f"above_vwap_{half_life}", "The close above its volume-weighted mean, relative", above, scale=1.5)
-    yield Feature("skew", "The mean cubed residual", _shrunk_mean(market.residual**3, half_life=30))
-    on_volume = decayed_mean(market.residual * market.relative_volume, half_life=10, prior_weight=3)
+    yield Feature("skew", "The mean cubed residual", market.shrunk_mean(market.residual**3, half_life=30))
+    on_volume = market.mean(market.residual * market.relative_volume, half_life=10, prior_weight=3)
     yield Feature("on_volume", "The mean of the residual times relative volume", on_volume, scale=4)
 
 
@@ -121,37 +135,42 @@ def autocorrelation_features(market: Market) -> Features:
     }
     for name, today in predictors.items():
         before = lag(today)
-        deviation = np.sqrt(decayed_mean(before**2, half_life=120) + MIN_VARIANCE)
-        slope = market.relative(_shrunk_mean(market.residual * before, half_life=120) / deviation)
+        deviation = np.sqrt(market.mean(before**2, half_life=120) + MIN_VARIANCE)
+        slope = market.relative(market.shrunk_mean(market.residual * before, half_life=120) / deviation)
         yield Feature(
             f"after_{name}", "The residual's slope on that quantity a session earlier, relative", slope, scale=12
         )
-        yield Feature(f"implied_by_{name}", "The `after_` slope times today's value", slope * today, scale=12)
+        implied = slope * market.kept(today)
+        yield Feature(f"implied_by_{name}", "The `after_` slope times today's value", implied, scale=12)
     for half_life in (5, 60):
-        place, scale = _shrunk_mean(market.relative(market.close_location), half_life), 2 * np.sqrt(half_life)
+        place, scale = market.shrunk_mean(market.relative_location, half_life), 2 * np.sqrt(half_life)
         yield Feature(f"close_location_{half_life}", "The close's mean relative place in its bar", place, scale)
-    yield Feature("usual_rank", "The return's mean rank", _shrunk_mean(market.return_ranks, half_life=120), scale=15)
-    shadow = decayed_mean(market.relative(market.log_high / market.volatility), half_life=20)
+    yield Feature(
+        "usual_rank", "The return's mean rank", market.shrunk_mean(market.return_ranks, half_life=120), scale=15
+    )
+    shadow = market.mean(market.relative(market.log_high / market.volatility), half_life=20)
     yield Feature("upper_shadow", "The mean relative height of the high above the close", shadow, scale=8)
 
 
 def market_features(market: Market) -> Features:
-    variance = decayed_mean(market.mean_return**2, half_life=60) + MIN_VARIANCE
-    beta = _shrunk_mean(market.residual * market.mean_return, half_life=60) / variance
+    variance = market.mean(market.mean_return**2, half_life=60) + MIN_VARIANCE
+    beta = market.shrunk_mean(market.residual * market.mean_return, half_life=60) / variance
     yield Feature("beta", "The residual's slope on the market's return", beta, scale=3)
-    yield Feature("beta_move", "`beta` times the market's return", beta * market.mean_return, scale=3)
-    size = decayed_mean(day_mean(market.of_members(np.abs(market.scaled))), half_life=2)
+    yield Feature("beta_move", "`beta` times the market's return", beta * market.kept(market.mean_return), scale=3)
+    size = market.mean(day_mean(market.of_members(np.abs(market.scaled))), half_life=2)
     yield Feature("market_volatility", "The members' mean absolute return of late", size, scale=5, shift=-3.75)
 
 
 def size_features(market: Market) -> Features:
     """Levels, as ranks. They are built only from a source in which they can't tell the future."""
-    value = np.where(market.usual_traded_value > 0, market.usual_traded_value, np.nan)
-    close = market.panel.values("close")
+    value, close, volatility = map(
+        market.kept, (market.usual_traded_value, market.panel.values("close"), market.volatility)
+    )
+    value = np.where(value > 0, value, np.nan)
     levels = {
         "traded_value": ("the usual traded value", value),
         "price": ("the quoted close", close),
-        "illiquidity": ("volatility over the root of the usual traded value", market.volatility / np.sqrt(value)),
+        "illiquidity": ("volatility over the root of the usual traded value", volatility / np.sqrt(value)),
     }
     for name, (what, level) in levels.items():
         yield Feature(name, f"The rank of {what} among the members", day_ranks(market.of_members(level)))
@@ -160,7 +179,7 @@ def size_features(market: Market) -> Features:
 def season_features(market: Market) -> Features:
     """Recurring events and the calendar. Results and record dates come at the same point of each quarter and year."""
     dates, residual = market.panel.dates, np.nan_to_num(market.residual)
-    tomorrow = market.session_after(1)
+    today, tomorrow, day_after = map(market.kept, (dates, market.session_after(1), market.session_after(2)))
     size = np.abs(market.gap) + EVENT_RETURN_WEIGHT * np.abs(market.residual)
     size += EVENT_VOLUME_WEIGHT * np.nan_to_num(market.relative_volume)
     events = np.nan_to_num(np.maximum(market.relative(size) - EVENT_THRESHOLD, 0))
@@ -168,7 +187,7 @@ def season_features(market: Market) -> Features:
 
     def ago(values: Array, *spans: int) -> Array:
         """The sum of the values on the dates that many days before the next session."""
-        total = np.zeros_like(values)
+        total = np.zeros_like(market.kept(values))
         for days in spans:
             rows = dates.get_indexer(tomorrow - pd.Timedelta(days=days))
             total[rows >= 0] += values[rows[rows >= 0]]
@@ -191,14 +210,9 @@ def season_features(market: Market) -> Features:
     fortnight = ago(trailing_sum(residual, sessions=10), YEAR - WEEK)
     yield Feature("year_ago_weeks", "The residual of the two weeks around then", fortnight, scale=1 / 3)
 
-    is_last = np.abs(market.session_after(2).month - tomorrow.month) > 0
-    is_first = np.abs(tomorrow.month - dates.month) > 0
-    yield Feature("is_monday", "Whether it is Monday", (dates.day_name() == "Monday")[:, None])
-    yield Feature("is_friday", "Whether it is Friday", (dates.day_name() == "Friday")[:, None])
+    is_last = np.abs(day_after.month - tomorrow.month) > 0
+    is_first = np.abs(tomorrow.month - today.month) > 0
+    yield Feature("is_monday", "Whether it is Monday", (today.day_name() == "Monday")[:, None])
+    yield Feature("is_friday", "Whether it is Friday", (today.day_name() == "Friday")[:, None])
     yield Feature("is_before_month_end", "Whether the next session is its month's last", is_last[:, None])
     yield Feature("is_before_month_start", "Whether the next session is its month's first", is_first[:, None])
-
-
-def _shrunk_mean(values: Array, half_life: float) -> Array:
-    """A trailing mean that is drawn toward zero, as by a third of a half-life of zeros, while it has little data."""
-    return decayed_mean(values, half_life, prior_weight=half_life / 3)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,14 +58,18 @@ FITTED_GROUPS: dict[str, Callable[[Market, FitInputs], Features]] = {
 DAILY_GROUPS = ("return", "bar", "volume", "ranks", "text", "market_text")
 
 
-def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.Timestamp, is_usable: Array) -> pa.Table:
-    """The rows of FEATURES for the bars from `first` on. The market must reach back to `warm_up_start(first)`."""
+def feature_table(market: Market, fit: FitInputs, groups: list[str], is_kept: Array, is_usable: Array) -> pa.Table:
+    """The rows of FEATURES for the kept bars. The market must reach back to the first one's `warm_up_start`."""
     panel = market.panel
-    is_kept = panel.has_row() & (panel.dates >= first)[:, None]
     days, tickers = np.nonzero(is_kept)
-    fitted = _fitted_columns(market, fit, groups, is_kept)
+    # A copy, so that the series that it caches for the whole span can be freed.
+    whole = _warmed_up_to(is_kept, market)
+    chosen = {group: compute for group, compute in FITTED_GROUPS.items() if group in groups}
+    fitted = _joined(_columns(group, compute(whole, fit), whole.kept(is_kept)) for group, compute in chosen.items())
+    by_year = _years(whole, is_kept, is_usable)
+    del whole
     with core_pool() as pool:
-        years = list(_price_columns(market, groups, first, is_usable, pool))
+        years = [_price_columns(year, groups, pool) for year in by_year]
     release_memory()
     columns = {
         "date": pa.array(panel.dates).take(days),
@@ -77,11 +82,9 @@ def feature_table(market: Market, fit: FitInputs, groups: list[str], first: pd.T
     return pa.table(columns | fitted)
 
 
-def _fitted_columns(market: Market, fit: FitInputs, groups: list[str], is_kept: Array) -> dict[str, Array]:
-    # A copy, so that the series that it caches for the whole span are freed at once.
-    whole = replace(market)
-    chosen = {group: compute for group, compute in FITTED_GROUPS.items() if group in groups}
-    return _joined(_columns(group, compute(whole, fit), is_kept) for group, compute in chosen.items())
+def _warmed_up_to(is_kept: Array, market: Market) -> Market:
+    """A copy of the market, whose warm-up lasts until the first kept bar, or else the last session."""
+    return replace(market, warm_up=int(min([*np.flatnonzero(is_kept.any(axis=1)), len(is_kept) - 1])))
 
 
 def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
@@ -95,26 +98,40 @@ def _outcomes(panel: Grid) -> Iterator[tuple[str, Array]]:
     yield "is_locked", locked_bars(panel, held)
 
 
-def _price_columns(
-    market: Market, groups: list[str], first: pd.Timestamp, is_usable: Array, pool: Executor
-) -> Iterator[dict[str, Array]]:
-    """The volatility and the price groups, a year at a time.
+class _Year(NamedTuple):
+    market: Market
+    # From the end of its warm-up.
+    is_kept: Array
+    # One with no usable row is there only to fill later windows, and those hold no summaries.
+    has_summaries: bool
+
+
+def _years(whole: Market, is_kept: Array, is_usable: Array) -> Iterator[_Year]:
+    """Each year with its warm-up.
 
     A trailing average remembers where it began. Each year's begin on a date that the year alone decides, so a session's
     values don't depend on the span that was asked for. The prices' first years begin together, and are done as one.
     """
-    dates = market.panel.dates
+    dates = whole.panel.dates
     starts = dates.searchsorted(dates.map(warm_up_start))
-    for start in np.unique(starts[dates >= first]):
-        end = starts.searchsorted(start, side="right")
-        year = market.between(start, end)
-        is_kept = year.panel.has_row() & ((starts == start) & (dates >= first))[start:end, None]
-        columns = {"volatility": year.volatility[is_kept].astype(np.float32), "is_tradable": year.is_tradable[is_kept]}
-        # A year with no usable row is there only to fill later windows, and those hold no summaries.
-        is_whole = end == len(dates) or is_usable[starts == start].any()
-        chosen = [group for group in PRICE_GROUPS if group in groups and (is_whole or group in DAILY_GROUPS)]
-        features = [(group, PRICE_GROUPS[group](year), is_kept) for group in chosen]
-        yield columns | _joined(pool.map(lambda group: _columns(*group), features))
+    if not starts.any():
+        yield _Year(whole, whole.kept(is_kept), has_summaries=True)
+        return
+    whole = replace(whole)  # without the series that it has cached
+    for start in np.unique(starts[whole.warm_up :]):
+        end, is_own = starts.searchsorted(start, side="right"), starts == start
+        cells = (is_kept & is_own[:, None])[start:end]
+        year = _warmed_up_to(cells, whole.between(start, end))
+        yield _Year(year, year.kept(cells), has_summaries=end == len(dates) or is_usable[is_own].any())
+
+
+def _price_columns(year: _Year, groups: list[str], pool: Executor) -> dict[str, Array]:
+    """The volatility and the price groups."""
+    market, is_kept = year.market, year.is_kept
+    volatility = market.kept(market.volatility)[is_kept].astype(np.float32)
+    chosen = [group for group in PRICE_GROUPS if group in groups and (year.has_summaries or group in DAILY_GROUPS)]
+    columns = {"volatility": volatility, "is_tradable": market.is_tradable[is_kept]}
+    return columns | _joined(pool.map(lambda group: _columns(group, PRICE_GROUPS[group](market), is_kept), chosen))
 
 
 def _or_zeros(year: dict[str, Array], name: str) -> Array:
@@ -129,12 +146,16 @@ def _columns(group: str, features: Features, is_kept: Array) -> dict[str, Array]
     """The features' values in the kept cells, as a model sees them. One that is unknown is zero."""
     columns, cells = {}, np.flatnonzero(is_kept)
     for name, _, values, scale, shift in features:
-        column = np.broadcast_to(values, is_kept.shape).take(cells) * scale + shift
+        column = np.broadcast_to(_last(values, len(is_kept)), is_kept.shape).take(cells) * scale + shift
         column = column.astype(np.float32).clip(-LIMIT, LIMIT)
         # Without the sign that rounding gives a zero, which would change a period's digest when a ticker is listed.
         column[~(np.abs(column) > SMALLEST)] = 0
         columns[f"{kind_of(group)}.{group}.{name}"] = column.astype(np.float16)
     return columns
+
+
+def _last(values: Array, sessions: int) -> Array:
+    return values[-sessions:] if values.ndim == 2 else values
 
 
 def kind_of(group: str) -> str:

@@ -2,7 +2,8 @@
 
 from collections import ChainMap
 from dataclasses import replace
-from itertools import starmap
+from itertools import starmap, takewhile
+from operator import eq
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from storage.notes import Note, note, note_rows
 from storage.schemas.fit import FEATURE_GROUPS, HISTORY_BARS, QUOTES
 from storage.schemas.forecasts import SKIPPED
 from storage.tables import Ref, Refs, conform, release_memory
+from tasks.arrays.digests import running_digests
 from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 from tasks.cluster.description import latest_clusters
@@ -53,7 +55,7 @@ def build_features(past: Refs, screen: Ref, clusters: Ref, settings: FeatureSett
         notes.append(coverage_note("text coverage of fit", past["text"], cells))
     projection = fit_projection(past["text"], market, dates, is_usable, groups, settings.text_dimensions)
     fit = FitInputs(outliers, clusters.read(), past["text"], projection.to_pandas())
-    table = feature_table(market, fit, groups, dates[0], is_usable)
+    table = feature_table(market, fit, groups, panel.has_row() & (panel.dates >= dates[0])[:, None], is_usable)
 
     del panel, market
     release_memory()
@@ -91,7 +93,7 @@ def _gains(table: pa.Table, groups: list[str]) -> dict[str, float]:
     return gain_t_statistics(table, base, {group: columns_of(table, group) for group in groups if group in OPTIONAL})
 
 
-@stage("recent features")
+@stage("recent features", growing=("panel", "members", "ends"))
 def build_recent_features(
     panel: Ref,
     members: Ref,
@@ -101,6 +103,7 @@ def build_recent_features(
     ends: list[pd.Timestamp],
     window: int,
     top: int,
+    earlier: Refs | None = None,
 ) -> Outputs:
     """The features since the fit's cutoff, and why any member has no forecast on the last session.
 
@@ -121,14 +124,21 @@ def build_recent_features(
     bars = _bars_before(panel, grid) + grid.has_row().cumsum(axis=0)
     is_usable = market.has_member_return & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
 
-    groups = fit["groups"].read().query("is_used")["group"].tolist()
-    table = feature_table(market, FitInputs(screen, clusters, text, fit["projection"].read()), groups, first, is_usable)
+    digests = _period_digests(market.panel.table.append_column("is_usable", pa.array(grid.gather(is_usable))), ends)
+    unchanged = _count_unchanged(digests, earlier)
+
     has_joined = np.logical_or.accumulate(market.is_member)
     joined_in = np.where(has_joined[-1], periods[has_joined.argmax(axis=0)], len(ends))
-    row_periods = np.maximum(periods[:, None], joined_in)[grid.has_row() & (grid.dates >= first)[:, None]]
+    cell_periods = np.maximum(periods[:, None], joined_in)
+    is_kept = grid.has_row() & (grid.dates >= first)[:, None] & (cell_periods >= unchanged)
+    row_periods, groups = cell_periods[is_kept], fit["groups"].read().query("is_used")["group"].tolist()
+    fitted = FitInputs(screen, clusters, text, fit["projection"].read())
+    table = feature_table(market, fitted, groups, is_kept, is_usable)
     closes, labels = grid.values("close"), latest_clusters(clusters)["cluster"].reindex(grid.tickers).to_numpy(float)
 
     def tables_of(period: int, end: pd.Timestamp) -> dict[str, Content]:
+        if earlier and period < unchanged:
+            return {name: earlier[name] for name in (period_table("features", end), period_table("quotes", end))}
         days, tickers = np.nonzero(is_usable & (periods == period)[:, None])
         quotes = {"date": grid.dates[days], "ticker": grid.tickers[tickers], "cluster": labels[tickers]}
         quotes |= {"close": closes[days, tickers], "is_outlier": is_outlier[days, tickers]}
@@ -140,7 +150,19 @@ def build_recent_features(
         }
 
     skipped = _skipped(grid, wanted.difference(grid.tickers[is_usable[-1]]), bars[-1])
-    return {"skipped": conform(skipped, SKIPPED), **ChainMap(*starmap(tables_of, enumerate(ends)))}
+    return {"skipped": conform(skipped, SKIPPED), "periods": digests, **ChainMap(*starmap(tables_of, enumerate(ends)))}
+
+
+def _period_digests(rows: pa.Table, ends: list[pd.Timestamp]) -> pa.Table:
+    """For each period, a digest of the rows that its tables are made from."""
+    digests = running_digests(rows).to_pandas().set_index("date")["digest"]
+    return pa.table({"end": ends, "digest": pa.array(digests.reindex(ends, method="ffill"), pa.string())})
+
+
+def _count_unchanged(digests: pa.Table, earlier: Refs | None) -> int:
+    """How many periods, from the first on, were made from the same rows before."""
+    before = earlier["periods"].arrow().to_pylist() if earlier else []
+    return len(list(takewhile(bool, map(eq, digests.to_pylist(), before, strict=False))))
 
 
 def period_table(name: str, end: pd.Timestamp) -> str:

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import xxhash
 
 from storage.cache import Outputs
 from storage.errors import DataError
 from storage.notes import Note, note, note_rows, warning
 from storage.schemas.market import PANEL
 from storage.tables import Ref, Refs
+from tasks.arrays.digests import running_digests
 from tasks.arrays.grid import Array
 from tasks.background import on_cores
 from tasks.panel.bars import Bars
@@ -49,29 +48,13 @@ def build_panel(bars: Ref, sessions: Ref, exclude: list[str]) -> Outputs:
     notes = _notes_on(quality.select(["kind", "ticker", "date"]).to_pandas())
     if unmatched := sorted(set(exclude) - excluded):
         notes.append(note("nothing to exclude", tickers=unmatched))
-    return {"panel": panel, "digests": _running_digests(panel), "quality": quality, "notes": note_rows(notes)}
+    return {"panel": panel, "digests": running_digests(panel), "quality": quality, "notes": note_rows(notes)}
 
 
 def panel_through(cleaned: Refs, day: pd.Timestamp) -> Ref:
     """The panel under a digest of its rows up to `day`, for a stage that reads no later one."""
     digests = cleaned["digests"].arrow(["digest"], [("date", "<=", day)])["digest"]
     return replace(cleaned["panel"], digest=digests[-1].as_py())
-
-
-def _running_digests(panel: pa.Table) -> pa.Table:
-    """For each session, a digest of the rows up to its end."""
-    days = panel["date"].to_numpy()
-    starts = np.flatnonzero(np.r_[True, days[1:] != days[:-1]])
-    tickers = panel["ticker"].combine_chunks().dictionary_encode()
-    codes = pd.util.hash_array(tickers.dictionary.to_numpy(zero_copy_only=False))[tickers.indices.to_numpy()]
-
-    def by_session(name: str) -> list[bytes]:
-        values = codes if name == "ticker" else panel[name].to_numpy()
-        return [xxhash.xxh3_128_digest(part.tobytes()) for part in np.split(values, starts[1:])]
-
-    sessions = map(b"".join, zip(*on_cores(by_session, panel.column_names), strict=True))
-    running = accumulate(sessions, lambda past, session: xxhash.xxh3_128_digest(past + session), initial=b"")
-    return pa.table({"date": days[starts], "digest": [digest.hex() for digest in running][1:]})
 
 
 def clean_bars(bars: Bars, calendar: pd.DatetimeIndex, has_price_limit: bool, findings: Findings) -> pa.Table:

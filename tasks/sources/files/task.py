@@ -17,7 +17,7 @@ from tasks.stage import stage
 LIBRARIES = ("chardet", "python-calamine")
 
 
-@stage("read prices", libraries=LIBRARIES, growing="files")
+@stage("read prices", libraries=LIBRARIES, growing=("files",))
 def read_prices(
     files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings, earlier: Refs | None = None
 ) -> Outputs:

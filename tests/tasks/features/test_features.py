@@ -6,6 +6,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from storage.cache import StageCache
+from storage.schemas.market import MEMBERS, PANEL
+from storage.tables import conform
 from tasks.arrays import trailing
 from tasks.arrays.grid import Grid
 from tasks.features.market import Market
@@ -53,7 +56,7 @@ def test_volatility_is_riskmetrics(cache):
 def test_no_feature_changes_when_later_sessions_are_added(sessions):
     def table(returns):
         market, no_fit = market_of(returns), FitInputs(None, None, None, pd.DataFrame())
-        return feature_table(market, no_fit, list(PRICE_GROUPS), returns.index[0], market.panel.has_row()).to_pandas()
+        return feature_table(market, no_fit, list(PRICE_GROUPS), *[market.panel.has_row()] * 2).to_pandas()
 
     returns = gappy(450, 30)
     whole = table(returns)
@@ -80,6 +83,35 @@ def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):
     # Of the sessions before the cutoff, a forecast reads only the daily features.
     windows = seen.filter(like="daily.").astype(float)
     np.testing.assert_allclose(windows, fitted.loc[seen.index, windows.columns], atol=0.005)
+
+
+def test_a_night_computes_only_the_periods_whose_rows_changed_and_equals_a_cold_one(cache, tmp_path, monkeypatch):
+    returns, ends = gappy(1110, 30), [*pd.to_datetime(["2026-01-30", "2026-02-27"])]
+    members = members_of(returns.columns[:25])
+    fit, first_days = features_of(cache, returns[:"2025-12-31"], members, select=False), []
+
+    def noting(*inputs):
+        table = feature_table(*inputs)
+        first_days.append(f"{table['date'][0].as_py():%Y-%m}")
+        return table
+
+    def night(returns, members, last):
+        tables = {"panel": panel_of(returns[:last]), "members": members}
+        schemas = {"panel": PANEL, "members": MEMBERS}
+        refs, _ = cache.put("inputs", None, {name: conform(tables[name], schemas[name]) for name in tables})
+        inputs = refs["panel"], refs["members"], fit["sessions"], None, fit, [*ends, pd.Timestamp(last)], 10, 0
+        cold, warm = (build_recent_features.execute(own, *inputs)[0] for own in (StageCache(tmp_path / last), cache))
+        assert {name: ref.digest for name, ref in warm.items()} == {name: ref.digest for name, ref in cold.items()}
+        return first_days[-1]
+
+    monkeypatch.setattr("tasks.features.task.feature_table", noting)
+    assert night(returns, members, "2026-03-03") == "2025-10"
+    assert night(returns, members, "2026-03-04") == "2026-03"
+    returns.loc["2026-02-10", "T03"] = 0.05
+    assert night(returns, members, "2026-03-05") == "2026-02"
+    members = pd.concat([members, members_of(returns.columns[3:], "2026-03-06")])
+    assert night(returns, members, "2026-03-06") == "2025-10"
+    assert night(returns, members, "2026-03-09") == "2025-10"  # the new members' earlier sessions belong to March
 
 
 def test_a_ticker_is_trained_on_and_counts_in_ranks_and_means_only_while_it_is_a_member(cache):
