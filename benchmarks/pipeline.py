@@ -4,11 +4,13 @@
     python -m benchmarks.pipeline 500x2500 5000x2500   # tickers x sessions
     python -m benchmarks.pipeline us=FOLDER jp=FOLDER  # a preset on your own files, one for each ticker
 
-A cold run sees all but the last session, which the next night then adds. Memory is summed over the command's processes.
+The files' lines must start with their dates. A cold run sees them up to the last month, and a month's first night adds
+a session. The next night that is timed is the last of all. Memory is summed over the command's processes.
 """
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +35,7 @@ from tasks.publish.task import read_record, write_record
 PROGRAMS = Path(sys.executable).parent
 NAME = "bench"
 LAST_DAY = "2024-12-24"
+DAY = re.compile(rb"\d{4}-\d\d-\d\d")
 
 
 @dataclass
@@ -100,11 +103,20 @@ def lay_out(case: str, folder: Path) -> str:
     return "us"
 
 
-def hold_back_last_session(prices: Path) -> Callable[[], None]:
-    whole = {path: path.read_bytes() for path in prices.iterdir()}
-    for path, content in whole.items():
-        path.write_bytes(content.rstrip().rpartition(b"\n")[0] + b"\n" if content.count(b"\n") > 5 else content)
-    return lambda: [path.write_bytes(content) for path, content in whole.items()]
+class GrowingFiles:
+    """A folder of prices, as it was on earlier nights."""
+
+    def __init__(self, folder: Path) -> None:
+        self.whole = {path: path.read_bytes() for path in folder.iterdir()}
+        last_lines = (line for content in self.whole.values() for line in content[-10_000:].splitlines()[1:])
+        self.days = sorted({line[:10] for line in last_lines if DAY.match(line)})
+
+    def cut_after(self, day: bytes) -> None:
+        for path, content in self.whole.items():
+            lines = content.splitlines(keepends=True)
+            while DAY.match(lines[-1]) and lines[-1][:10] > day:
+                lines.pop()
+            path.write_bytes(b"".join(lines))
 
 
 def print_stages(post: Callable[..., list[dict]], nights: dict[str, list[tuple[float, float]]]) -> None:
@@ -131,16 +143,14 @@ def measure(case: str, bench: Bench, is_brief: bool) -> None:
     folder = bench.home / NAME
     market = lay_out(case, folder)
     (folder / "afterbell.toml").write_text(f'market = "{market}"\nprices = "prices"\n[schedule]\ncron = ""\n')
-    add_last_session, nights = hold_back_last_session(folder / "prices"), {}
-    for label in ("cold run", "next night", "rerun with nothing new"):
+    files, nights = GrowingFiles(folder / "prices"), {}
+    month = next(number for number, day in enumerate(files.days) if day[:7] == files.days[-1][:7])
+    labels = "cold run", "a month's first night", "catching up", "next night", "rerun with nothing new"
+    for label, last in zip(labels, (month - 1, month, -2, -1, -1), strict=True):
+        files.cut_after(files.days[last])
+        os.sync()
         bench.time(label, f"afterbell run {NAME}")
         nights[label] = bench.samples
-        if label == "cold run":
-            add_last_session()
-    # All that a month's first night has to compute.
-    for stage in ("read-prices", "panel", "recent-features", "update", "forecast", "reasons", "report"):
-        shutil.rmtree(folder / "cache" / stage, ignore_errors=True)
-    bench.time("a night with a refit due", f"afterbell run {NAME}")
     if not is_brief:
         start = pd.read_parquet(folder / "latest.parquet")["as_of"].iloc[0] - pd.DateOffset(months=6)
         bench.time("backtest, six months, one fit", f"afterbell backtest {NAME} --start {start:%F} --refit never")
@@ -160,7 +170,7 @@ def measure(case: str, bench: Bench, is_brief: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=["10", "500", "3500"])
-    parser.add_argument("--brief", action="store_true", help="only the three nights")
+    parser.add_argument("--brief", action="store_true", help="only the nights")
     arguments = parser.parse_args()
     for case in arguments.cases:
         print(case)

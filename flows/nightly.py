@@ -21,7 +21,8 @@ def run_night(run: Run, as_of: str = "", output: str = "", all_models: bool = Fa
     through = load.session_to_fetch(run, sessions, asked)
     prices = load.prices(run, sessions, through)
     news = load.news(run, sessions, prices, is_fetching=True)
-    fit.import_torch_early(run)
+    if not (run.runner.until or all(done.is_cached for done in run.runner.completed)):
+        fit.import_torch_early(run.config)  # new prices need new forecasts
     inputs = load.panel(run, sessions, prices, news)
     day = run.results.as_of = load.session_to_forecast(run, inputs, asked, through)
     inputs = own.own_features(run, inputs, day)

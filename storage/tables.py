@@ -25,7 +25,7 @@ class Ref:
     rows: int
 
     def arrow(self, columns: list[str] | None = None, filters: Filters | None = None) -> pa.Table:
-        return pq.read_table(self.path, columns=columns, filters=filters, partitioning=None)
+        return pq.read_table(self.path, columns=columns, filters=filters, partitioning=None, pre_buffer=False)
 
     def read(self, columns: list[str] | None = None, filters: Filters | None = None) -> pd.DataFrame:
         frame: pd.DataFrame = self.arrow(columns, filters).to_pandas()

@@ -2,8 +2,10 @@
 
 import ast
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
@@ -17,6 +19,7 @@ from pydantic import BaseModel
 COMMON_LIBRARIES = ("numpy", "pandas", "pyarrow")
 OWN_PACKAGES = ("tasks", "storage")
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+DEFINITION = re.compile(r"\n\n(def |class |@)")
 
 
 def stage_key(module: str, libraries: Iterable[str], arguments: object) -> str:
@@ -87,7 +90,15 @@ def _find_spec(name: str) -> ModuleSpec | None:
 def _read_module(name: str, path: Path) -> tuple[str, list[str]]:
     source = decode_source(path.read_bytes())
     package = name if path.stem == "__init__" else name.rpartition(".")[0]
-    return source, list(_imports(ast.parse(source), package))
+    return source, list(_imports(_parse_through_imports(source), package))
+
+
+def _parse_through_imports(source: str) -> ast.Module:
+    """The module as far as its last import, which in most is a tenth of it. Every command parses hundreds."""
+    if end := DEFINITION.search(source, source.rfind("import") + 1):
+        with suppress(SyntaxError):  # that was inside a string
+            return ast.parse(source[: end.start()])
+    return ast.parse(source)
 
 
 def _imports(node: ast.AST, package: str) -> Iterator[str]:

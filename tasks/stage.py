@@ -46,18 +46,30 @@ class Stage[**Inputs]:
 
     def execute(self, cache: StageCache, /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> tuple[Refs, bool]:
         """The stage's outputs, and whether they are new."""
-        folder, key, inputs = self.name.replace(" ", "-"), None, self.bind(*args, **kwargs)
+        key = None
         if not self.is_volatile:
-            key_of = partial(stage_key, self.compute.__module__, self.libraries)
-            series = f"{key_of(inputs | dict.fromkeys(self.growing))}-" if self.growing else ""
-            if refs := cache.get(folder, key := series + key_of(inputs)):
+            series, key = self._keys(self.bind(*args, **kwargs))
+            if refs := cache.get(self._folder, key):
                 return refs, False
             if series:
-                kwargs["earlier"] = cache.latest(folder, series)
+                kwargs["earlier"] = cache.latest(self._folder, series)
         with _one_blas_thread():
-            outcome = cache.put(folder, key, self.compute(*args, **kwargs))
+            outcome = cache.put(self._folder, key, self.compute(*args, **kwargs))
         release_memory()
         return outcome
+
+    def is_cached(self, cache: StageCache, /, *args: Inputs.args, **kwargs: Inputs.kwargs) -> bool:
+        return bool(cache.get(self._folder, self._keys(self.bind(*args, **kwargs))[1]))
+
+    def _keys(self, inputs: dict[str, Any]) -> tuple[str, str]:
+        """What the keys of calls that differ only in the growing arguments start with, and this call's key."""
+        key_of = partial(stage_key, self.compute.__module__, self.libraries)
+        series = f"{key_of(inputs | dict.fromkeys(self.growing))}-" if self.growing else ""
+        return series, series + key_of(inputs)
+
+    @property
+    def _folder(self) -> str:
+        return self.name.replace(" ", "-")
 
     @property
     def description(self) -> str | None:

@@ -236,17 +236,24 @@ def _run_flows(name: str, home: Path | None, config: Path | None, sets: list[str
     if any(line.strip().startswith("notify.") for line in sets):
         raise SettingsError("notify can't be set for one run: set it in the pipeline's afterbell.toml.")
     # A mistake in the settings shouldn't wait for Prefect to start.
-    folder = load_pipeline(name, find_home(home), read_run_file(config), sets).folder
+    pipeline = load_pipeline(name, find_home(home), read_run_file(config), sets)
+    folder = pipeline.folder
     shared = {"name": name, "home": str(folder.parent), "config_file": str(config or ""), "overrides": sets}
     with connected(folder) as connection:
         from flows.cli.summary import print_summary, progress_bars
+        from flows.steps.fit import import_torch_early
+        from flows.steps.load import has_new_files
         from tasks.progress import progress
 
+        made = {flow: resolve_name(f"flows.{flow}:{flow}") for flow in flows}
         # What is imported is never garbage, and Python would walk all of it again as it exits.
         gc.freeze()
+        stops_early = any(parameters.get("until") for parameters in flows.values())
+        if connection.temporary and not stops_early and has_new_files(pipeline):
+            import_torch_early(pipeline.config, then=gc.freeze)  # while the server starts
         for flow, parameters in flows.items():
             with progress_bars(console), progress(f"{flow} {name}", 0):
-                done = connection.call(resolve_name(f"flows.{flow}:{flow}"), **shared, **parameters)
+                done = connection.call(made[flow], **shared, **parameters)
         print_summary(done, console)
 
 

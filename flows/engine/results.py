@@ -101,6 +101,7 @@ class Forecasts:
     cutoff: pd.Timestamp
     last: pd.Timestamp
     models: list[tuple[ModelSpec, Refs]]
+    ensembles: Ref
     # What they read.
     features: list[Ref]
 

@@ -11,6 +11,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -74,15 +75,16 @@ def migrating() -> Iterator[None]:
             MIGRATED_TO.write_text(version("prefect"))
 
 
-def make_app() -> object:
+def make_app(is_temporary: bool) -> object:
     from prefect.server.api.server import create_app
-
-    from flows.service.reports import report_route
 
     logging.getLogger("docket.worker").addFilter(is_worth_logging)
     app = create_app()
-    # Before the UI's own pages, which answer every other address.
-    app.router.routes.insert(0, report_route(Path.cwd().parent, ServerFolder(Path.cwd()).password))
+    if not is_temporary:
+        from flows.service.reports import report_route
+
+        # Before the UI's own pages, which answer every other address.
+        app.router.routes.insert(0, report_route(Path.cwd().parent, ServerFolder(Path.cwd()).password))
     return app
 
 
@@ -91,8 +93,9 @@ def is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and "database is locked" in str(record.exc_info[1]))
 
 
-async def serve(listener: socket.socket) -> None:
-    server = uvicorn.Server(uvicorn.Config(make_app, factory=True, log_level="error", timeout_graceful_shutdown=1))
+async def serve(listener: socket.socket, is_temporary: bool) -> None:
+    app = partial(make_app, is_temporary)
+    server = uvicorn.Server(uvicorn.Config(app, factory=True, log_level="error", timeout_graceful_shutdown=1))
     on_parent_exit(lambda: setattr(server, "should_exit", True) if server.started else os._exit(0))
     with migrating():
         # Starting allocates much and frees little, so collecting meanwhile is wasted time.
@@ -114,7 +117,7 @@ def main(port: str, kind: str) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         print(listener.getsockname()[1], flush=True)
         configure(listener.getsockname()[1], is_temporary=kind == "temporary")
-        asyncio.run(serve(listener))
+        asyncio.run(serve(listener, is_temporary=kind == "temporary"))
     except OSError as error:
         print(os.strerror(error.errno) if error.errno else error, flush=True)
     except SystemExit:

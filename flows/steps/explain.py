@@ -2,13 +2,16 @@
 
 from flows.engine.results import Fit, Forecasts
 from flows.engine.run import Run
+from flows.steps.fit import ensemble
 from storage.tables import Ref
 from tasks.forecast.explain import find_reasons, rank_features
 
 
 def reasons(run: Run, made: Forecasts) -> Ref:
-    return run.runner.run(find_reasons, made.features, made.models, run.config.horizons, made.last)["reasons"]
+    found = run.runner.run(find_reasons, made.features, made.models, made.ensembles, run.config.horizons, made.last)
+    return found["reasons"]
 
 
 def importance(run: Run, fit: Fit) -> Ref:
-    return run.runner.run(rank_features, fit.features["features"], fit.models, run.config.horizons)["importance"]
+    features, ensembles = fit.features["features"], ensemble(run, fit.models)
+    return run.runner.run(rank_features, features, fit.models, ensembles, run.config.horizons)["importance"]

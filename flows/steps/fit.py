@@ -1,11 +1,13 @@
 """The middle steps: the text's vectors, the fit at a cutoff, and the forecasts from it."""
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
 import pandas as pd
 
+from flows.config import Config
 from flows.engine.housekeeping import VECTORS
 from flows.engine.results import Fit, Forecasts, Inputs, Period, Recent, Text
 from flows.engine.run import Run, step
@@ -20,7 +22,7 @@ from tasks.embed.settings import AT_CLOSE
 from tasks.embed.spec import EncoderSpec, describe_encoder
 from tasks.embed.task import embed_news, embed_shard, recall_text
 from tasks.features.task import build_features, build_recent_features, period_table
-from tasks.forecast.task import Trained
+from tasks.forecast.task import Trained, fit_ensemble, members_of
 from tasks.forecast.task import forecast as make_forecasts
 from tasks.history.cutoff import period_start
 from tasks.history.task import cut_history, cut_text
@@ -31,13 +33,17 @@ from tasks.sources.calendar import exchange_timezone
 from tasks.train.task import ModelSpec, train_model, update_model
 
 
-def import_torch_early(run: Run) -> None:
-    """New prices need new forecasts. Importing takes a core for a second or two, and the panel leaves one idle."""
-    config, runner = run.config, run.runner
+def import_torch_early(config: Config, then: Callable[[], object] = lambda: None) -> None:
+    """Spends an idle core on the second or two that importing takes, if this process will run a network."""
+
+    def load() -> None:
+        import_module("tasks.train.trainer")
+        then()
+
     has_network = any(ModelSpec.of(name, config.train, None).is_network for name in config.train.models)
-    if has_network and not (config.dask.cluster or runner.until or all(done.is_cached for done in runner.completed)):
+    if has_network and not config.dask.cluster:
         # Not a daemon: an exit in the middle of this import would crash.
-        Thread(target=import_module, args=["tasks.train.trainer"], daemon=False).start()
+        Thread(target=load, daemon=False).start()
 
 
 def cutoff_of_fit(run: Run, inputs: Inputs, period: Period) -> pd.Timestamp:
@@ -137,14 +143,19 @@ def update(run: Run, fit: Fit, recent: Recent, cutoff: pd.Timestamp) -> Trained:
     return [(spec, refs | updated.get(spec.name, {})) for spec, refs in fit.models]
 
 
+def ensemble(run: Run, models: Trained) -> Ref:
+    return run.runner.run(fit_ensemble, members_of(models), run.config.horizons)["ensembles"]
+
+
 @step
 def forecast(run: Run, inputs: Inputs, text: Text | None, fit: Fit, recent: Recent, period: Period) -> Forecasts:
     cutoff, features, quotes = period.cutoff(inputs), recent.through(period.last), recent.quotes[period.last]
     models = update(run, fit, recent, cutoff)
+    ensembles = ensemble(run, models)
     made = run.runner.run(
-        make_forecasts, features, quotes, models, inputs.sessions, run.config.horizons, cutoff, period.first
+        make_forecasts, features, quotes, models, ensembles, inputs.sessions, run.config.horizons, cutoff, period.first
     )
-    return Forecasts(made["forecasts"], recent.skipped, text, fit, cutoff, period.last, models, features)
+    return Forecasts(made["forecasts"], recent.skipped, text, fit, cutoff, period.last, models, ensembles, features)
 
 
 def _deadline(run: Run, inputs: Inputs, day: pd.Timestamp) -> Deadline:

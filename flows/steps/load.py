@@ -1,14 +1,17 @@
 """The first steps: from files or providers to the panel, and the session that a run is for."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pandas as pd
 
+from flows.config.layers import Pipeline
 from flows.engine.results import Inputs, Prices
 from flows.engine.run import Run, step
 from flows.engine.runner import Stopped
 from flows.steps import live
+from storage.cache import StageCache
 from storage.errors import DataError, SettingsError
 from storage.forecasts import ForecastStore
 from storage.notes import note, warning
@@ -81,6 +84,15 @@ def stored_inputs(run: Run, has_news: bool = True) -> Inputs:
     sessions = calendar(run)
     bars = prices(run, sessions, fetch_through=None)
     return panel(run, sessions, bars, news(run, sessions, bars, is_fetching=False) if has_news else None)
+
+
+def has_new_files(pipeline: Pipeline) -> bool:
+    """Whether the user's price files have changed since a run read them. What is wrong with them is left to a run."""
+    config, cache = pipeline.config, StageCache(pipeline.folder / "cache")
+    with suppress(DataError, OSError):
+        if files := config.prices and scan_files(Path(config.prices)):
+            return not read_prices.is_cached(cache, files, config.tickers, config.columns, config.files)
+    return False
 
 
 def _own_prices(run: Run) -> Refs:

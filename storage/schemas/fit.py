@@ -101,3 +101,15 @@ VALIDATION = pa.schema(
     + [("is_tradable", pa.bool_())]
     + [(name, pa.float32()) for name in ("unit", "realized", "realized_excess", *OUTPUT_NAMES)]
 )
+
+# How the members are blended at each horizon: the fields of `tasks.forecast.ensemble.Ensemble`. Key: horizon.
+BLEND = pa.struct([("output", pa.int8()), ("members", pa.list_(pa.int16())), ("weights", pa.list_(pa.float64()))])
+ENSEMBLES = pa.schema(
+    [
+        ("horizon", pa.int16()),
+        ("is_core", pa.list_(pa.bool_())),
+        ("blends", pa.list_(BLEND)),
+        ("range_member", pa.int16()),
+        ("range_share", pa.float64()),
+    ]
+)

@@ -1,11 +1,14 @@
 """Forecasts, as written by a run and as published."""
 
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-import pandas as pd
 import pyarrow as pa
 
 from storage.schemas.common import DAY, INSTANT
+
+# The settings import this module, and a command checks them before it starts anything else.
+if TYPE_CHECKING:
+    import pandas as pd
 
 QUANTILES = {"q05": 0.05, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q95": 0.95}
 ENSEMBLE = "ensemble"

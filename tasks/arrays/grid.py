@@ -18,6 +18,13 @@ def distinct_days(days: pa.ChunkedArray) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(pc.unique(days).sort().to_pandas())
 
 
+def _positions(column: pa.ChunkedArray, axis: pa.Array | None = None) -> tuple[pa.Array, Array]:
+    """The axis, by default the distinct values in order, and each row's position on it. A row is hashed only once."""
+    encoded = column.combine_chunks().dictionary_encode("encode")
+    axis = encoded.dictionary.sort() if axis is None else axis
+    return axis, pc.index_in(encoded.dictionary, axis).take(encoded.indices).to_numpy(zero_copy_only=False)
+
+
 @dataclass(frozen=True)
 class Grid:
     """Where each row of a table with `date` and `ticker` lies."""
@@ -31,15 +38,9 @@ class Grid:
     @classmethod
     def of(cls, table: pa.Table, dates: Iterable[Any] | None = None) -> Grid:
         """`dates` may add sessions on which the table has no row."""
-        days = pc.unique(table["date"]).sort() if dates is None else pa.array(dates, table["date"].type)
-        tickers = pc.unique(table["ticker"]).sort()
-        return cls(
-            table,
-            pd.DatetimeIndex(days.to_pandas()),
-            pd.Index(tickers.to_pandas()),
-            pc.index_in(table["date"], days).to_numpy(),
-            pc.index_in(table["ticker"], tickers).to_numpy(),
-        )
+        days, row_dates = _positions(table["date"], None if dates is None else pa.array(dates, table["date"].type))
+        tickers, row_tickers = _positions(table["ticker"])
+        return cls(table, pd.DatetimeIndex(days.to_pandas()), pd.Index(tickers.to_pandas()), row_dates, row_tickers)
 
     @classmethod
     def on(cls, table: pa.Table, day_column: str, dates: pd.DatetimeIndex, tickers: pd.Index) -> Grid:

@@ -13,7 +13,7 @@ from storage.tables import Ref
 from tasks.arrays.grid import Array, Grid
 from tasks.arrays.labels import exit_prices, forward_returns
 from tasks.arrays.moves import LONG, NEITHER, SHORT, SessionMoves
-from tasks.arrays.trailing import lag
+from tasks.arrays.trailing import lag, trailing_sum
 
 # Rounding lets a price that came back to where it began count as unchanged.
 RETURN_DECIMALS = 7
@@ -28,11 +28,17 @@ def read_moves(panel: Ref, start: pd.Timestamp, known_by: pd.Timestamp) -> pa.Ta
 
 def read_realised(panel: Ref, start: pd.Timestamp, known_by: pd.Timestamp) -> pa.Table:
     grid = Grid.of(read_moves(panel, start - LIQUIDITY_DAYS, known_by))
-    windows = pd.DataFrame(grid.values("traded_value"))
-    has_volume = windows.rolling(LIQUIDITY_SESSIONS, min_periods=1).count() > 0
-    medians = windows.fillna(0).rolling(LIQUIDITY_SESSIONS, min_periods=1).median().where(has_volume)
-    columns = [*grid.table.columns, _nullable(grid.gather(medians.to_numpy()))]
+    columns = [*grid.table.columns, _nullable(grid.gather(_usual_traded_value(grid.values("traded_value"))))]
     return pa.table(columns, schema=REALISED).filter(pc.field("date") >= start)
+
+
+def _usual_traded_value(values: Array) -> Array:
+    """The median of the last sessions, with zero for one that has no value. NaN if none has."""
+    has_volume = trailing_sum(~np.isnan(values), LIQUIDITY_SESSIONS) > 0
+    # As one series with gaps between the tickers, since pandas is slow to go through thousands of columns.
+    padded = np.pad(np.nan_to_num(values), [(LIQUIDITY_SESSIONS, 0), (0, 0)], constant_values=np.nan)
+    medians = pd.Series(padded.ravel("F")).rolling(LIQUIDITY_SESSIONS, min_periods=1).median().to_numpy()
+    return np.where(has_volume, medians.reshape(padded.shape, order="F")[LIQUIDITY_SESSIONS:], np.nan)
 
 
 def as_known_on(realised: pa.Table, day: pd.Timestamp) -> pa.Table:

@@ -113,7 +113,7 @@ def _years(whole: Market, is_kept: Array, is_usable: Array) -> Iterator[_Year]:
     values don't depend on the span that was asked for. The prices' first years begin together, and are done as one.
     """
     dates = whole.panel.dates
-    starts = dates.searchsorted(dates.map(warm_up_start))
+    starts = dates.searchsorted(warm_up_start(dates))
     if not starts.any():
         yield _Year(whole, whole.kept(is_kept), has_summaries=True)
         return

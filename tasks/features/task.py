@@ -19,6 +19,7 @@ from storage.tables import Ref, Refs, conform, release_memory
 from tasks.arrays.digests import running_digests
 from tasks.arrays.grid import Array, Grid, distinct_days
 from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
+from tasks.background import in_background
 from tasks.cluster.description import latest_clusters
 from tasks.embed.coverage import coverage_note
 from tasks.features.market import Market
@@ -117,11 +118,12 @@ def build_recent_features(
     rows, wanted = read_members(panel, members, top, [*HISTORY_BARS, "known_on"], start, cutoff, last)
     grid = Grid.of(rows, sorted({*pc.unique(rows["date"]).to_pandas(), last}))
     periods = pd.DatetimeIndex(ends).searchsorted(grid.dates)
+    bars_before = in_background(lambda: _bars_before(panel, grid))
     is_outlier = has_crossed(zscores(grid, screen), grid, screen)
     known_by = pa.array(ends, rows["date"].type).take(periods[grid.row_dates])
     has_label = pc.and_not(pc.less_equal(rows["known_on"], known_by), grid.gather(is_outlier))
     market = Market(replace(grid, table=without_hindsight(rows, has_label)), calendar)
-    bars = _bars_before(panel, grid) + grid.has_row().cumsum(axis=0)
+    bars = bars_before.result() + grid.has_row().cumsum(axis=0)
     is_usable = market.has_member_return & (bars >= MIN_BARS) & (grid.dates > cutoff)[:, None]
 
     digests = _period_digests(market.panel.table.append_column("is_usable", pa.array(grid.gather(is_usable))), ends)

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from tasks.arrays.grid import Array
 from tasks.arrays.quantiles import LEVELS, MEDIAN, NORMAL_QUANTILES
 from tasks.arrays.trailing import decayed_sum
-from tasks.forecast.predictions import Predictions
+from tasks.forecast.predictions import Predictions, sums_of_runs
 
 HALF_LIFE_SESSIONS = 60
 # With few errors to go by, the intervals stay near the model's own, as if this many had confirmed them.
@@ -39,10 +39,8 @@ def with_market_state(validation: Predictions, live: Predictions, horizon: int) 
 
     def recent(values: Array, half_life: float) -> Array:
         """For each session, the mean of the latest errors' values, drawn toward zero where they are few."""
-        totals, rows = (
-            np.bincount(errors.known_on, weights, errors.length) for weights in (values, np.ones(len(values)))
-        )
-        means: Array = decayed_sum(totals, half_life) / (decayed_sum(rows, half_life) + PRIOR_ROWS)
+        totals, rows = decayed_sum(errors.daily(values), half_life), decayed_sum(errors.counts, half_life)
+        means: Array = totals / (rows + PRIOR_ROWS)
         return means
 
     sizes = np.abs(scaled) / NORMAL_MEAN_ERROR - 1
@@ -139,8 +137,8 @@ class _Errors:
         quantiles = self.known(validation.quantiles, live.quantiles)
         self.errors = self.realized - quantiles[:, MEDIAN]
         self.offsets = quantiles - quantiles[:, [MEDIAN]]
-        counts = np.bincount(self.known_on, minlength=self.length)
-        self.rows, self.sessions = self._recent(counts), self._recent(counts > 0)[:, 0]
+        self.counts = np.diff(self.known_on.searchsorted(np.arange(self.length + 1)))
+        self.rows, self.sessions = self._recent(self.counts), self._recent(self.counts > 0)[:, 0]
 
     def known(self, validation: Array, live: Array) -> Array:
         """The values of the rows that have an error."""
@@ -149,7 +147,11 @@ class _Errors:
 
     def totals(self, values: Array) -> Array:
         """For each live session, the decayed sum of a value for each error."""
-        return self._recent(np.bincount(self.known_on, values, self.length))[:, 0]
+        return self._recent(self.daily(values))[:, 0]
+
+    def daily(self, values: Array) -> Array:
+        """For each session of the timeline, the sum of a value for each error that it revealed."""
+        return sums_of_runs(values, self.counts)
 
     def _recent(self, daily: Array) -> Array:
         return decayed_sum(daily.reshape(self.length, -1), HALF_LIFE_SESSIONS)[self.first_live :]
@@ -160,7 +162,8 @@ class _Errors:
         needed = np.log(np.abs(self.errors) / np.maximum(reach, 1e-12) + 1e-12)
         bins, step = len(LOG_FACTORS), LOG_FACTORS[1] - LOG_FACTORS[0]
         # Each error is shared between two bins, so that rounding in a forecast can't move a factor by a jump.
-        whole, share = np.divmod(((needed - LOG_FACTORS[0]) / step + 0.5).clip(0, bins), 1)
+        place = ((needed - LOG_FACTORS[0]) / step + 0.5).clip(0, bins)
+        share = place - (whole := np.floor(place))
         cells, size = self.known_on * (bins + 2) + whole.astype(int), self.length * (bins + 2)
         counts = np.bincount(cells, 1 - share, size) + np.bincount(cells + 1, share, size)
         covered = self._recent(counts.reshape(self.length, -1).cumsum(axis=1)[:, :bins])

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from storage.schemas.fit import EXCESS, MEAN, SCORE
+from storage.tables import Ref
 from tasks.arrays.grid import Array
 from tasks.arrays.quantiles import LEVELS, MEDIAN, pinball
 from tasks.forecast.calibration import normal_deviation
@@ -21,21 +23,34 @@ RESAMPLES = 200
 MAX_OUTCOME = 4
 
 
+class Blend(TypedDict):
+    """For one of OUTPUT_NAMES: the members that join, and the weights of the core and of each of them."""
+
+    output: int
+    members: list[int]
+    weights: list[float]
+
+
 @dataclass(frozen=True)
 class Ensemble:
     """The core's plain mean, with the others' mean, excess, score and ranges blended in."""
 
     is_core: list[bool]
-    # For each output that is blended: the members that join, and the weights of the core and of each of them.
-    blends: dict[int, tuple[list[int], Array]]
+    blends: list[Blend]
     # The member that does most for the ranges, and its share in them.
-    ranges: tuple[int, float] = (0, 0)
+    range_member: int = 0
+    range_share: float = 0
+
+    @classmethod
+    def read(cls, ensembles: Ref, horizon: int) -> Ensemble:
+        [row] = ensembles.arrow(filters=[("horizon", "==", horizon)]).drop_columns("horizon").to_pylist()
+        return cls(**row)
 
     @classmethod
     def fit(cls, validation: list[Predictions], is_network: list[bool]) -> Ensemble:
         """The core is the networks or, with none, all the members."""
-        is_core, blends = is_network if any(is_network) else [True] * len(is_network), {}
-        core = cls(is_core, {}).combine(validation)
+        is_core, blends = is_network if any(is_network) else [True] * len(is_network), []
+        core = cls(is_core, []).combine(validation)
         deviation = normal_deviation(core.quantiles)
         ranks = pd.Series(core.realized).groupby(core.sessions).rank(pct=True).to_numpy()
         # For each output: the unit that it is judged in, and what it should have been.
@@ -48,21 +63,21 @@ class Ensemble:
             joining = [at for at, rows in enumerate(validation) if not is_core[at] and rows.outputs[:, column].any()]
             if joining:
                 forecasts = _side_by_side(column, [core, *(validation[at] for at in joining)])
-                blends[column] = joining, _weights(core, forecasts / unit[:, None], outcomes / unit)
+                weights = _weights(core, forecasts / unit[:, None], outcomes / unit)
+                blends.append(Blend(output=column, members=joining, weights=weights.tolist()))
         others = [at for at in range(len(validation)) if not is_core[at]]
         choices = [(0, 0.0), *((at, share) for at in others for share in RANGE_SHARES)]
-        return cls(
-            is_core, blends, min(choices, key=lambda choice: _range_loss(core, validation[choice[0]], choice[1]))
-        )
+        best = min(choices, key=lambda choice: _range_loss(core, validation[choice[0]], choice[1]))
+        return cls(is_core, blends, *best)
 
     def combine(self, members: list[Predictions]) -> Predictions:
         core = [member for member, is_core in zip(members, self.is_core, strict=True) if is_core]
         ensemble = replace(core[0], outputs=reduce(np.add, (member.outputs for member in core)) / len(core))
         ensemble.outputs[:, SCORE] = sum(member.standardised(member.score) for member in core) / len(core)
-        for column, (joining, weights) in self.blends.items():
-            forecasts = _side_by_side(column, [ensemble, *(members[at] for at in joining)])
-            ensemble.outputs[:, column] = (forecasts * weights).sum(axis=1)
-        ensemble.outputs[:, :MEAN] = _blended_ranges(ensemble, members[self.ranges[0]], self.ranges[1])
+        for blend in self.blends:
+            forecasts = _side_by_side(blend["output"], [ensemble, *(members[at] for at in blend["members"])])
+            ensemble.outputs[:, blend["output"]] = (forecasts * np.array(blend["weights"])).sum(axis=1)
+        ensemble.outputs[:, :MEAN] = _blended_ranges(ensemble, members[self.range_member], self.range_share)
         return ensemble
 
 

@@ -18,7 +18,7 @@ from tasks.arrays.trailing import day_ranks
 from tasks.background import core_pool, on_cores
 from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.predictions import Predictions
-from tasks.forecast.task import Trained, context_of, on_validation
+from tasks.forecast.task import Trained, context_of, members_of
 from tasks.progress import progress
 from tasks.stage import stage
 from tasks.train.dataset import Dataset, Rows, read_dataset
@@ -33,13 +33,15 @@ NO_COLUMNS = np.empty(0, int)
 
 
 @stage("reasons", libraries=("torch", "scipy"))
-def find_reasons(features: list[Ref], models: Trained, horizons: list[int], day: pd.Timestamp) -> Outputs:
+def find_reasons(
+    features: list[Ref], models: Trained, ensembles: Ref, horizons: list[int], day: pd.Timestamp
+) -> Outputs:
     """For each ticker on `day`, the features' last session, the groups of features that moved its score most."""
-    models, eve = [(spec, fit) for spec, fit in models if spec.is_member], day - pd.Timedelta(days=1)
+    models, eve = members_of(models), day - pd.Timedelta(days=1)
     data = read_dataset(Rows.after(features, eve, context_of(models)), horizons)
     if not len(cells := data.cells_after(eve)):
         return {"reasons": REASONS.empty_table()}
-    ensemble = _Ensemble(models, data, cells, is_held_out=False)
+    ensemble = _Ensemble(models, ensembles, data, cells, is_held_out=False)
     groups, whole = [name.partition(".")[0] for name in data.names], ensemble.predict()
     # With too few tickers to rank, the score is the expected return.
     output, distinct = "score" if whole.has_ranks().all() else "mean", list(dict.fromkeys(groups))
@@ -54,9 +56,9 @@ def find_reasons(features: list[Ref], models: Trained, horizons: list[int], day:
 
 
 @stage("importance", libraries=("torch", "scipy"))
-def rank_features(features: Ref, models: Trained, horizons: list[int]) -> Outputs:
+def rank_features(features: Ref, models: Trained, ensembles: Ref, horizons: list[int]) -> Outputs:
     """What the ensemble loses on validation without each feature, by the weights that had not seen that span."""
-    models = [(spec, fit) for spec, fit in models if spec.is_member]
+    models = members_of(models)
     keys = features.arrow(["date", "ticker", "is_usable"])
     days = distinct_days(keys["date"])
     start = Split.of(len(days), max(horizons)).validation_start
@@ -65,7 +67,7 @@ def rank_features(features: Ref, models: Trained, horizons: list[int]) -> Output
     read = Rows((features,), days[max(start - context_of(models), 0)], tuple(sample.to_pylist()))
     data = read_dataset(read, horizons)
     cells = data.cells(start=data.dates.searchsorted(days[start]))
-    ensemble = _Ensemble(models, data, cells[~np.isnan(data.labels[cells, 0])], is_held_out=True)
+    ensemble = _Ensemble(models, ensembles, data, cells[~np.isnan(data.labels[cells, 0])], is_held_out=True)
 
     (whole_ic, whole_loss), rows = ensemble.daily_scores(), []
     with progress("importance", len(data.names)) as advance, core_pool() as pool:
@@ -82,10 +84,9 @@ def rank_features(features: Ref, models: Trained, horizons: list[int]) -> Output
 class _Ensemble:
     """The members and their weights, on some cells, at the shortest horizon."""
 
-    def __init__(self, members: Trained, data: Dataset, cells: Array, is_held_out: bool) -> None:
+    def __init__(self, members: Trained, ensembles: Ref, data: Dataset, cells: Array, is_held_out: bool) -> None:
         self.data, self.cells = data, cells
-        validation = [on_validation(fit, data.horizons[0]).completed() for _, fit in members]
-        self.ensemble = Ensemble.fit(validation, [spec.is_network for spec, _ in members])
+        self.ensemble = Ensemble.read(ensembles, data.horizons[0])
         self.members = []
         for spec, fit in members:
             held_out = safetensors.numpy.load_file(fit[HELD_OUT_WEIGHTS].path) if is_held_out else {}
@@ -106,7 +107,7 @@ class _Ensemble:
         pair[:, rows.sessions, tickers] = rows.score, rows.realized
         ic = pd.DataFrame(day_ranks(pair[0]) * day_ranks(pair[1])).mean(axis=1).to_numpy()
         losses = pinball(rows.realized[:, None] - rows.quantiles).mean(axis=1)
-        return ic, rows.day_totals(losses) / np.bincount(rows.sessions)
+        return ic, rows.day_totals(losses) / rows.day_sizes
 
 
 def _without(data: Dataset, columns: Array) -> Dataset:

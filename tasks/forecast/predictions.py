@@ -1,6 +1,7 @@
 """A model's raw outputs for one horizon."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from tasks.arrays.trailing import MIN_TICKERS_TO_RANK
 
 # In the day's mean absolute forecasts. Outputs scale with volatility, so one crash would lead to huge ones for weeks.
 MAX_EXCESS = 6
+
+
+def sums_of_runs(values: Array, lengths: Array) -> Array:
+    """The sums of consecutive runs of values, some of which may be empty. It is several times as fast as `bincount`."""
+    sums = np.zeros(len(lengths))
+    sums[lengths > 0] = np.add.reduceat(np.asarray(values, float), (lengths.cumsum() - lengths)[lengths > 0])
+    return sums
 
 
 @dataclass(frozen=True)
@@ -56,22 +64,25 @@ class Predictions:
     def score(self) -> Array:
         return self.outputs[:, SCORE]
 
+    @cached_property
+    def day_sizes(self) -> Array:
+        """Each session's rows."""
+        return np.diff(self.sessions.searchsorted(np.arange(self.sessions[-1] + 2)))
+
     def day_totals(self, values: Array) -> Array:
-        return np.bincount(self.sessions, values)
+        return sums_of_runs(values, self.day_sizes)
 
     def day_mean(self, values: Array) -> Array:
         """For each row, its session's mean."""
-        means: Array = (self.day_totals(values) / np.bincount(self.sessions).clip(1))[self.sessions]
-        return means
+        return np.repeat(self.day_totals(values) / self.day_sizes.clip(1), self.day_sizes)
 
     def tradable_mean(self, values: Array) -> Array:
         """For each row, the mean of its session's tradable rows."""
         means = self.day_totals(values * self.is_tradable) / self.day_totals(self.is_tradable).clip(1)
-        return np.asarray(means[self.sessions])
+        return np.repeat(means, self.day_sizes)
 
     def has_ranks(self) -> Array:
-        counts: Array = np.bincount(self.sessions)[self.sessions]
-        return counts >= MIN_TICKERS_TO_RANK
+        return np.repeat(self.day_sizes >= MIN_TICKERS_TO_RANK, self.day_sizes)
 
     def standardised(self, values: Array) -> Array:
         centred = values - self.day_mean(values)

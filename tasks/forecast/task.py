@@ -1,4 +1,4 @@
-"""The forecast stage: from the models' raw outputs to calibrated rows."""
+"""The ensemble and forecast stages: from the models' raw outputs to calibrated rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import pyarrow as pa
 import safetensors.numpy
 
 from storage.cache import Outputs
-from storage.schemas.fit import OUTPUT_NAMES
+from storage.schemas.fit import ENSEMBLES, OUTPUT_NAMES
 from storage.schemas.forecasts import BASELINES, ENSEMBLE, FORECASTS, QUANTILES
 from storage.tables import Ref, Refs, release_memory
 from tasks.arrays.grid import Array
@@ -34,11 +34,23 @@ Pair = tuple[Predictions, Predictions]
 Trained = list[tuple[ModelSpec, Refs]]
 
 
+@stage("ensemble", libraries=("scipy",))
+def fit_ensemble(members: Trained, horizons: list[int]) -> Outputs:
+    """How much each member counts at each horizon, judged on validation."""
+
+    def at_horizon(horizon: int) -> dict[str, object]:
+        validation = [on_validation(fit, horizon).completed() for _, fit in members]
+        return {"horizon": horizon, **vars(Ensemble.fit(validation, [spec.is_network for spec, _ in members]))}
+
+    return {"ensembles": pa.Table.from_pylist(on_cores(at_horizon, horizons), ENSEMBLES)}
+
+
 @stage("forecast", libraries=("torch", "scipy"))
 def forecast(
     features: list[Ref],
     quotes: Ref,
     models: Trained,
+    ensembles: Ref,
     sessions: Ref,
     horizons: list[int],
     cutoff: pd.Timestamp,
@@ -56,9 +68,13 @@ def forecast(
     targets = {horizon: sessions_after(sessions, days[days >= first], horizon).to_numpy() for horizon in horizons}
     tables = (
         forecaster.table(name, horizon, columns, targets[horizon], cutoff)
-        for name, horizon, columns in forecaster.columns(models)
+        for name, horizon, columns in forecaster.columns(models, ensembles)
     )
     return {"forecasts": tables}
+
+
+def members_of(models: Trained) -> Trained:
+    return [(spec, fit) for spec, fit in models if spec.is_member]
 
 
 def context_of(models: Trained) -> int:
@@ -75,7 +91,7 @@ class Forecaster:
     cells: Array
     quotes: pa.Table
 
-    def columns(self, models: Trained) -> Iterator[tuple[str, int, Columns]]:
+    def columns(self, models: Trained, ensembles: Ref) -> Iterator[tuple[str, int, Columns]]:
         """Each model's numbers for each horizon: the members, their ensemble, then the baselines."""
         cells = self.cells
         sessions = cells % len(self.data.dates)
@@ -94,7 +110,7 @@ class Forecaster:
                 for column in range(realized.shape[1])
             ]
 
-        members = [model for model in models if model[0].is_member]
+        members = members_of(models)
         live, horizons = on_cores(predict, members), self.data.horizons
         release_memory()
 
@@ -104,7 +120,8 @@ class Forecaster:
                 spec: (on_validation(fit, horizon), member[column])
                 for (spec, fit), member in zip(members, live, strict=True)
             }
-            yield from ((name, horizon, columns) for name, columns in member_columns(pairs, horizon))
+            ensemble = Ensemble.read(ensembles, horizon)
+            yield from ((name, horizon, columns) for name, columns in member_columns(pairs, ensemble, horizon))
 
         by_horizon = map(calibrate_members, range(len(horizons)))
         yield from chain.from_iterable(on_cores(list, by_horizon) if len(cells) <= MAX_HELD_ROWS else by_horizon)
@@ -138,7 +155,7 @@ def on_validation(fit: Refs, horizon: int) -> Predictions:
     return Predictions(rows["date"].factorize()[0], outputs, *(rows[name].to_numpy() for name in facts))
 
 
-def member_columns(pairs: dict[ModelSpec, Pair], horizon: int) -> Iterator[tuple[str, Columns]]:
+def member_columns(pairs: dict[ModelSpec, Pair], ensemble: Ensemble, horizon: int) -> Iterator[tuple[str, Columns]]:
     """Each member's numbers, and the ensemble's."""
     completed = {spec: (seen.completed(), live.completed()) for spec, (seen, live) in pairs.items()}
     for spec, (_, live) in pairs.items():
@@ -146,7 +163,6 @@ def member_columns(pairs: dict[ModelSpec, Pair], horizon: int) -> Iterator[tuple
         is_baseline = spec.name in BASELINES and not isinstance(spec.settings, ArmaSettings)
         yield spec.name, baseline_columns(live) if is_baseline else calibrated_columns(*completed[spec], horizon)
     seen, later = ([pair[part] for pair in completed.values()] for part in range(2))
-    ensemble = Ensemble.fit(seen, [spec.is_network for spec in pairs])
     yield ENSEMBLE, calibrated_columns(ensemble.combine(seen), ensemble.combine(later), horizon)
 
 

@@ -12,11 +12,11 @@ PERIODS = {"daily": "D", "weekly": "W", "monthly": "M", "quarterly": "Q", "yearl
 WARM_UP = pd.DateOffset(months=18)
 
 
-def period_start(day: pd.Timestamp, refit: str) -> pd.Timestamp:
+def period_start[Day: (pd.Timestamp, pd.DatetimeIndex)](day: Day, refit: str) -> Day:
     return day.to_period(PERIODS[refit]).start_time
 
 
-def warm_up_start(day: pd.Timestamp) -> pd.Timestamp:
+def warm_up_start[Day: (pd.Timestamp, pd.DatetimeIndex)](day: Day) -> Day:
     """The first date that the day's features are computed from. All days of a year share it."""
     return period_start(day, "yearly") - WARM_UP
 

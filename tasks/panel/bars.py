@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tasks.arrays.grid import Array, Grid
-from tasks.background import on_cores
+from tasks.background import in_background, on_cores
 
 PRICES = ("open", "high", "low", "close", "adj_close", "quoted_close")
 # A ticker that has no row for half a year, not even filler, may have passed to another company.
@@ -35,10 +35,14 @@ class Bars:
     @classmethod
     def of(cls, read: Callable[[list[str]], pa.Table]) -> Bars:
         """`read` is asked for a column at a time, to spare memory. Bars of one ticker and date stay in its order."""
-        grid = Grid.of(read(["date", "ticker"]))
-        order = np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
-        names = [*PRICES, "volume"]
-        columns = dict(zip(names, on_cores(lambda name: read([name])[name].to_numpy(), names), strict=True))
+
+        def sort() -> tuple[Grid, Array]:
+            grid = Grid.of(read(["date", "ticker"]))
+            return grid, np.argsort(grid.row_tickers.astype(np.int64) * len(grid.dates) + grid.row_dates, kind="stable")
+
+        sorting = in_background(sort)
+        columns = {name: read([name])[name].to_numpy() for name in (*PRICES, "volume")}
+        grid, order = sorting.result()
         bars = cls(columns, grid.dates, grid.tickers, order, grid.row_dates[order], grid.row_tickers[order], order)
         return replace(bars, stretch=np.cumsum(bars.days_since_previous() > LONG_GAP_DAYS, dtype=np.int32))
 
@@ -49,7 +53,7 @@ class Bars:
         return replace(self, **{name: getattr(self, name)[kept] for name in ("rows", "day", "code", "stretch")})
 
     def where(self, is_kept: Array) -> Bars:
-        return self if is_kept.all() else self[is_kept]
+        return self if is_kept.all() else self[np.flatnonzero(is_kept)]
 
     def in_blocks(self, measure: Callable[[Bars], Sequence[Array]]) -> list[Array]:
         """The arrays that `measure` gives, with a value for each bar. It gets a few whole tickers at a time."""

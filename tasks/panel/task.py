@@ -1,5 +1,6 @@
 """The panel: one clean row for each ticker and session on which it traded."""
 
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from storage.schemas.market import PANEL
 from storage.tables import Ref, Refs
 from tasks.arrays.digests import running_digests
 from tasks.arrays.grid import Array
-from tasks.background import on_cores
+from tasks.background import in_background, on_cores
 from tasks.panel.bars import Bars
 from tasks.panel.dates import align_with_calendar
 from tasks.panel.jumps import NOT_YET, Returns, settle_returns
@@ -44,11 +45,13 @@ def build_panel(bars: Ref, sessions: Ref, exclude: list[str]) -> Outputs:
         exchange_timezone(sessions) == LIMITED_MARKET,
         findings,
     )
+    # Made while the panel is written.
+    digests = map(Future.result, [in_background(lambda: running_digests(panel))])
     quality = findings.table()
     notes = _notes_on(quality.select(["kind", "ticker", "date"]).to_pandas())
     if unmatched := sorted(set(exclude) - excluded):
         notes.append(note("nothing to exclude", tickers=unmatched))
-    return {"panel": panel, "digests": running_digests(panel), "quality": quality, "notes": note_rows(notes)}
+    return {"panel": panel, "digests": digests, "quality": quality, "notes": note_rows(notes)}
 
 
 def panel_through(cleaned: Refs, day: pd.Timestamp) -> Ref:

@@ -28,7 +28,8 @@ def describe_clusters(tables: Refs, tickers: pd.Index, day: pd.Timestamp) -> Jso
     returns = np.where(np.isnan(labels), np.nan, grid.values("settled_return"))
     # The first session is the base.
     returns[0] = 0
-    lines = [np.nancumsum(day_mean(returns[:, labels == number]) - day_mean(returns)) for number in described.index]
+    market = day_mean(returns)
+    lines = [np.nancumsum(day_mean(returns[:, labels == number]) - market) for number in described.index]
     distances = clusters["distances"].to_dict()
     return {
         "on": clusters["on"].iloc[0],

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from storage.members import names_on
 from storage.notes import read_notes
 from storage.tables import Ref, Refs
+from tasks.background import in_background
 from tasks.evaluate.wording import VerdictText
 from tasks.messages import in_words, reasons_in_words, text_coverage
 from tasks.report.account import describe_account
@@ -67,6 +68,7 @@ def gather_content(
     rows, notes = read_forecasts(tables["forecasts"], day), read_notes(tables["notes"].arrow())
     verdict = VerdictText.of(tables["verdict"].arrow())
     tickers = pd.Index(rows["ticker"].unique())
+    clusters = in_background(lambda: describe_clusters(tables, tickers, day))
     targets = [sessions_after(tables["sessions"], pd.DatetimeIndex([day]), horizon)[0] for horizon in horizons]
     scored = {source: describe_evidence(scores, horizons) for source, scores in evidence.items()}
     earlier = ((source, describe_earlier(refs.get("recent"), tickers, horizons)) for source, refs in evidence.items())
@@ -90,7 +92,7 @@ def gather_content(
         "prices": describe_prices(tables["panel"], tickers, day),
         "earlier": next(({"source": source, **found} for source, found in earlier if found), {}),
         "headlines": describe_headlines(tables.get("headlines"), tickers, day, exchange_timezone(tables["sessions"])),
-        "clusters": describe_clusters(tables, tickers, day),
+        "clusters": clusters.result(),
         "screen": describe_screen(tables),
         "basis": verdict.basis,
         "cost_bps": subject.cost_bps,

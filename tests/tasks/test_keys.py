@@ -34,6 +34,8 @@ def test_a_key_follows_the_libraries_that_compute_its_stage(monkeypatch, upgrade
         "from .helper import SIZE",
         "def late():\n  try:\n    from mine import (  # why (not)\n      helper,\n    )\n  finally: ...",
         "import sibling",
+        "import os\n\ndef early(): ...\n\ndef late():\n  import sibling\n\nclass Last: ...",
+        "import sibling\nTEXT = '''\n\ndef quoted(): ...'''",
     ],
 )
 def test_a_key_follows_a_module_outside_the_package_and_whatever_that_imports(tmp_path, monkeypatch, statement):

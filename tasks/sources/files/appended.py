@@ -6,9 +6,7 @@ leave it plain are read from there. Any other file is read whole, and the result
 
 import json
 import re
-import threading
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,8 +15,9 @@ import xxhash
 
 from storage.schemas.files import BOOKMARKS
 from storage.schemas.market import BAR_VALUES
-from storage.tables import Refs
+from storage.tables import Ref, Refs
 from tasks.arrays.grid import Array
+from tasks.background import in_background, on_cores
 from tasks.sources.files.bars import PriceTable, TickerBars
 from tasks.sources.files.dates import YMD, as_datetime, read_stamp
 from tasks.sources.files.delimited import SAMPLE_BYTES, DelimitedSheet
@@ -72,7 +71,7 @@ class EarlierReading:
     """What the same settings made of the files as they were before."""
 
     def __init__(self, outputs: Refs) -> None:
-        self._bars, self._loading = outputs["bars"], threading.Lock()
+        self._numbers = in_background(lambda: _read_numbers(outputs["bars"]))
         self._bookmarks, self._layouts = (
             {row["file"]: row for row in outputs[name].arrow().to_pylist()} for name in ("bookmarks", "layouts")
         )
@@ -90,22 +89,25 @@ class EarlierReading:
         new = _read_lines(lines, sheet.separator, header, DECIMAL if mark["has_decimals"] else WHOLE)
         if new is None:
             return None
-        with self._loading:
-            earlier = self._numbers[:, mark["first_row"] : mark["first_row"] + layout["bars"]]
+        earlier = self._numbers.result()[:, mark["first_row"] : mark["first_row"] + layout["bars"]]
         numbers = np.concatenate([earlier, new[:, 1:]], axis=1)
         names: dict[str, Any] = {key: mark[key] for key in ("name", "security", "share_class")}
         bars = TickerBars(mark["ticker"], name, numbers[0], numbers[1:], {}, vendor_of(header.cells), **names)
         layout = layout | {"bars": len(bars.days), "last_date": as_datetime(bars.days[-1])}
         return PriceTable(header, [bars], [], layout, is_plain=True, has_decimals=mark["has_decimals"])
 
-    @cached_property
-    def _numbers(self) -> Array:
-        """The day and BAR_VALUES, by bars."""
-        numbers = np.empty((1 + len(BAR_VALUES), self._bars.rows))
-        numbers[0] = self._bars.arrow(["date"])["date"].to_numpy().astype("datetime64[D]").astype(int)
-        for row, name in enumerate(BAR_VALUES, 1):
-            numbers[row] = self._bars.arrow([name])[name].to_numpy()
-        return numbers
+
+def _read_numbers(bars: Ref) -> Array:
+    """The day and BAR_VALUES, by bars."""
+    numbers = np.empty((1 + len(BAR_VALUES), bars.rows))
+
+    def read(row: int, name: str) -> None:
+        cells = bars.arrow([name])[name]
+        values = cells.cast(pa.date32()).cast(pa.int32()) if name == "date" else cells
+        np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks], out=numbers[row])
+
+    on_cores(lambda column: read(*column), enumerate(["date", *BAR_VALUES]))
+    return numbers
 
 
 def _read_lines(lines: list[bytes], separator: str, header: Header, number: re.Pattern[bytes]) -> Array | None:

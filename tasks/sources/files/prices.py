@@ -80,7 +80,7 @@ def _read_tables(
     files: UserFiles, tickers: list[str], columns: ColumnSettings, settings: FileSettings, earlier: Refs | None
 ) -> tuple[list[PriceTable], list[Bookmark], dict[str, str], list[Note]]:
     """The tables, the bookmarks of the plain ones, why each of the other files failed, and notes."""
-    before = EarlierReading(earlier) if earlier else None
+    before = EarlierReading(earlier) if earlier and earlier["bookmarks"].rows else None
     wanted, index = set(map(loose_key, tickers)), TickerIndex(tickers)
 
     def may_be_wanted(name: str, table: Table) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from storage.schemas.fit import EXCESS, MEAN, SCORE
+from tasks.forecast.ensemble import Ensemble
 from tasks.forecast.task import member_columns
 from tasks.settings import Settings
 from tasks.train.settings import NetworkSettings
@@ -26,12 +27,17 @@ def members(true_signal, simple_signal):
     return pairs
 
 
+def columns_of(pairs):
+    ensemble = Ensemble.fit([seen.completed() for seen, _ in pairs.values()], [spec.is_network for spec in pairs])
+    return dict(member_columns(pairs, ensemble, horizon=1))
+
+
 @pytest.mark.parametrize(("true_signal", "simple_signal", "share"), [(0.2, 0, 0), (0.3, 0.1, 0.25), (0.05, 0.3, 0.5)])
 def test_a_simple_model_joins_as_far_as_validation_supports_it_and_never_outweighs_the_networks(
     true_signal, simple_signal, share
 ):
     pairs = members(true_signal, simple_signal)
-    ensemble = dict(member_columns(pairs, horizon=1))["ensemble"]
+    ensemble = columns_of(pairs)["ensemble"]
     signals = np.column_stack([live.score for _, live in pairs.values()])
     for column in ("score", "expected_return", "expected_excess"):
         slopes = np.linalg.lstsq(signals, ensemble[column])[0]
@@ -41,7 +47,7 @@ def test_a_simple_model_joins_as_far_as_validation_supports_it_and_never_outweig
 def test_a_model_that_gives_only_a_mean_and_a_score_fills_every_column_even_alone():
     pair = members(0, 0.2)[SIMPLE]
     assert np.isnan(pair[1].outputs[:, EXCESS]).all()
-    for _, columns in member_columns({SIMPLE: pair}, horizon=1):
+    for columns in columns_of({SIMPLE: pair}).values():
         assert np.isfinite(list(columns.values())).all()
         realized = pair[1].realized
         assert ((columns["q10"] < realized) & (realized < columns["q90"])).mean() == pytest.approx(0.8, abs=0.01)

@@ -126,7 +126,7 @@ def finish(folder, sessions, returns, names=None, **settings):
     expected = pd.DataFrame([np.arange(len(tickers)) / 1000], [AS_OF], tickers)
     tonight = pd.concat(forecasts_of(expected * horizon, horizon=horizon) for horizon in HORIZONS)
     tonight["cluster"] = tonight["ticker"].map(clusters.set_index("ticker")["cluster"])
-    finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit, fit.cutoff, None, [], [])
+    finished.forecasts = Forecasts(save(tonight, FORECASTS), None, None, fit, fit.cutoff, None, [], None, [])
     reasons = pd.DataFrame({"as_of": AS_OF, "ticker": tickers.repeat(2), "group": ["momentum", "text"] * len(tickers)})
     run.results.reasons = save(reasons.assign(push=[0.5, -0.2] * len(tickers)), REASONS)
     return finished.with_skipped([]).judged()
