@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ from tasks.publish.task import read_record, write_record
 PROGRAMS = Path(sys.executable).parent
 NAME = "bench"
 LAST_DAY = "2024-12-24"
-DAY = re.compile(rb"\d{4}-\d\d-\d\d")
+DAY = re.compile(rb"(\d{4})\D(\d\d)\D(\d\d)")
 
 
 @dataclass
@@ -109,12 +109,13 @@ class GrowingFiles:
     def __init__(self, folder: Path) -> None:
         self.whole = {path: path.read_bytes() for path in folder.iterdir()}
         last_lines = (line for content in self.whole.values() for line in content[-10_000:].splitlines()[1:])
-        self.days = sorted({line[:10] for line in last_lines if DAY.match(line)})
+        counts = Counter(day.groups() for line in last_lines if (day := DAY.match(line)))
+        self.days = sorted(day for day, files in counts.items() if files > len(self.whole) / 2)
 
-    def cut_after(self, day: bytes) -> None:
+    def cut_after(self, last: tuple[bytes, ...]) -> None:
         for path, content in self.whole.items():
             lines = content.splitlines(keepends=True)
-            while DAY.match(lines[-1]) and lines[-1][:10] > day:
+            while (day := DAY.match(lines[-1])) and day.groups() > last:
                 lines.pop()
             path.write_bytes(b"".join(lines))
 
@@ -126,7 +127,7 @@ def print_stages(post: Callable[..., list[dict]], nights: dict[str, list[tuple[f
         for task in post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}}, sort="EXPECTED_START_TIME_ASC"):
             stage = "train" if task["name"].startswith("train") else task["name"]
             spans[stage] += [pd.Timestamp(task[edge]).timestamp() for edge in ("start_time", "end_time")]
-        print(f"  stages of the {label} (the flow took {run['total_run_time']:.1f} s):")
+        print(f"  {label}, by stage (the flow took {run['total_run_time']:.1f} s):")
         for stage, times in spans.items():
             peak = max((gb for at, gb in samples if min(times) - 0.2 <= at <= max(times) + 0.2), default=0)
             print(f"    {stage:34}{max(times) - min(times):8.1f} s{peak:7.2f} GB")
@@ -144,7 +145,7 @@ def measure(case: str, bench: Bench, is_brief: bool) -> None:
     market = lay_out(case, folder)
     (folder / "afterbell.toml").write_text(f'market = "{market}"\nprices = "prices"\n[schedule]\ncron = ""\n')
     files, nights = GrowingFiles(folder / "prices"), {}
-    month = next(number for number, day in enumerate(files.days) if day[:7] == files.days[-1][:7])
+    month = next(number for number, day in enumerate(files.days) if day[:2] == files.days[-1][:2])
     labels = "cold run", "a month's first night", "catching up", "next night", "rerun with nothing new"
     for label, last in zip(labels, (month - 1, month, -2, -1, -1), strict=True):
         files.cut_after(files.days[last])

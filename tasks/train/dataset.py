@@ -127,8 +127,6 @@ class Dataset:
 
 def remove_common_factors(ranks: Array, training_end: int) -> Array:
     """Damp the sector and style moves in the training labels: they are most of the noise, and are shared by a day."""
-    from sklearn.decomposition import PCA
-
     training = np.nan_to_num(ranks[:training_end])
     factors = min(
         NOISE_FACTORS,
@@ -136,6 +134,8 @@ def remove_common_factors(ranks: Array, training_end: int) -> Array:
         np.count_nonzero(training, axis=1).max() // TICKERS_PER_FACTOR,
     )
     if factors:
+        from sklearn.decomposition import PCA
+
         days = PCA(factors, svd_solver="randomized", random_state=0).fit(training.T).components_
         ranks[:training_end] -= NOISE_SHARE_REMOVED * days.T @ (days @ training)
     return ranks

@@ -5,9 +5,11 @@ matrices, and computes in bf16, which is many times slower on a CPU without it.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 MOMENTUM = 0.95
 # Jordan et al.'s Newton-Schulz iteration: a polynomial that drives a matrix's singular values toward 1.
@@ -18,22 +20,33 @@ STEP_SIZE = 0.2
 # A narrower matrix, such as the output layer's, has rows of different meanings, and is left to Adam.
 MIN_WIDTH = 32
 TINY = 1e-7
+# torch's defaults.
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 
-class Muon(torch.optim.AdamW):
-    """AdamW for the biases and the narrow matrices, and orthogonalised momentum for the others."""
+class Muon:
+    """AdamW for the biases and the narrow matrices, and orthogonalised momentum for the others.
+
+    It is no torch.optim.Optimizer, since making one imports torch's compiler, which takes longer than a refit.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
         parameters = list(parameters)
+        self.param_groups = [{"lr": 0.0, "weight_decay": weight_decay}]
         self.momenta = {each: torch.zeros_like(each) for each in parameters if _is_wide_matrix(each)}
-        super().__init__(
-            [each for each in parameters if each not in self.momenta], weight_decay=weight_decay, fused=True
-        )
-        self.register_step_post_hook(lambda *_: self._step_matrices())
+        # The gradient's mean and mean square, and the number of steps.
+        self.adam_states = {
+            each: (torch.zeros_like(each), torch.zeros_like(each), torch.zeros((), device=each.device))
+            for each in parameters
+            if each not in self.momenta
+        }
 
     @torch.no_grad()
-    def _step_matrices(self) -> None:
+    def step(self) -> None:
         rate, decay = (self.param_groups[0][name] for name in ("lr", "weight_decay"))
+        if rows := [(each, each.grad, *state) for each, state in self.adam_states.items() if each.grad is not None]:
+            weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
+            adamw(weights, gradients, means, squares, [], steps, lr=rate, weight_decay=decay, **ADAM)
         for matrix, momentum in self.momenta.items():
             if matrix.grad is not None:
                 momentum.lerp_(matrix.grad, 1 - MOMENTUM)

@@ -22,7 +22,7 @@ from tasks.train.muon import Muon
 from tasks.train.networks import ARCHITECTURES, Architecture, Dropout, Network
 from tasks.train.settings import NetworkSettings
 
-OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer | Muon]] = {
     "muon": Muon,
     "adamw": partial(torch.optim.AdamW, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
