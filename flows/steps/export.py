@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from flows.engine.run import Run
 from flows.steps import fit, load, own
@@ -21,12 +20,8 @@ from tasks.evaluate.outcomes import Outcomes, read_realised
 
 
 def forecast_rows(periods: list[Ref], all_models: bool) -> Iterator[pa.Table]:
-    for period in periods:
-        with pq.ParquetFile(period.path) as file:
-            for group in range(file.num_row_groups):
-                # A row group holds one model.
-                if all_models or ENSEMBLE in pc.unique(file.read_row_group(group, ["model"])["model"]).to_pylist():
-                    yield file.read_row_group(group)
+    wanted = pc.scalar(True) if all_models else pc.field("model") == ENSEMBLE
+    return (piece for period in periods for piece in period.pieces(wanted))
 
 
 def exported_rows(run: Run, all_models: bool) -> Iterator[pa.Table]:
