@@ -6,6 +6,7 @@ leave it plain are read from there. Any other file is read whole, and the result
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,9 +73,12 @@ class EarlierReading:
 
     def __init__(self, outputs: Refs) -> None:
         self._numbers = in_background(lambda: _read_numbers(outputs["bars"]))
-        self._bookmarks, self._layouts = (
-            {row["file"]: row for row in outputs[name].arrow().to_pylist()} for name in ("bookmarks", "layouts")
-        )
+        layouts = outputs["layouts"].arrow().to_pylist()
+        self._layouts, files = {row["file"]: row for row in layouts}, Counter(row["file"] for row in layouts)
+        # An archive may hold two files of one name.
+        self._bookmarks = {
+            row["file"]: row for row in outputs["bookmarks"].arrow().to_pylist() if files[row["file"]] == 1
+        }
 
     def continued(self, name: str, sheet: Sheet) -> PriceTable | None:
         """The file's table, if it is the text that was read before, followed by nothing but plain lines."""

@@ -11,6 +11,7 @@ from storage.schemas.market import MEMBERS, PANEL
 from storage.tables import conform
 from tasks.arrays import trailing
 from tasks.arrays.grid import Grid
+from tasks.arrays.trailing import change_over, decayed_mean, running_sum
 from tasks.features.market import Market
 from tasks.features.page import features_page
 from tasks.features.prices import season_features
@@ -62,6 +63,14 @@ def test_no_feature_changes_when_later_sessions_are_added(sessions):
     whole = table(returns)
     early = whole[whole["date"] <= returns.index[sessions - 1]].reset_index(drop=True)
     pd.testing.assert_frame_equal(table(returns[:sessions]), early, check_exact=True)
+
+
+@pytest.mark.parametrize("first", [0, 20, 27, 59])
+def test_trailing_statistics_of_a_wide_market_are_those_of_pandas_from_any_session_on(first):
+    returns = gappy(60, 2000)
+    means, sums = returns.ewm(halflife=5).mean().fillna(0), returns.fillna(0).rolling(25, min_periods=1).sum()
+    np.testing.assert_allclose(decayed_mean(returns.to_numpy(), 5, first=first), means[first:], atol=1e-8)
+    np.testing.assert_allclose(change_over(running_sum(returns.to_numpy()), 25, first), sums[first:], atol=1e-12)
 
 
 def test_a_session_has_the_same_features_in_a_fit_and_in_a_forecast(cache):

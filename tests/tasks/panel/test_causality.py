@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,24 @@ def test_the_nights_around_an_event_agree_with_the_replay(build, bars):
     whole = build(bars).panel
     for day in DAYS[EVENT - 1 : EVENT + 2]:
         assert_same_up_to(day, whole, build(bars[bars.date <= day]).panel)
+
+
+def test_another_ticker_s_last_bars_do_not_decide_whether_a_ticker_s_first_are_rounded(build):
+    rounded = [bars.assign(adj_close=(bars.close * 0.9).round()) for bars in map(make_bars, "AB")]
+    rounded[0].loc[:EVENT, "adj_close"] += 0.123456
+    bars = pd.concat(rounded)
+    assert_same_up_to(DAYS[EVENT], build(bars).panel, build(bars[bars.date <= DAYS[EVENT]]).panel)
+
+
+def test_cleaning_a_few_tickers_at_a_time_changes_nothing(build, cache, monkeypatch):
+    random = np.random.default_rng(0)
+    bars = pd.concat([make_dirty_ticker(random, f"T{n}") for n in range(14)])
+    at_once = build(bars)
+    shutil.rmtree(cache.root / "panel")
+    monkeypatch.setattr("tasks.panel.bars.BLOCK_BARS", 40)
+    in_blocks = build(bars)
+    assert_frame_equal(in_blocks.panel, at_once.panel, check_exact=True)
+    assert_frame_equal(in_blocks.quality, at_once.quality)
 
 
 def test_the_level_of_prices_and_volumes_changes_no_finding_and_no_ratio(build):

@@ -1,5 +1,6 @@
 import gzip
 import random
+import zipfile
 
 import pandas as pd
 import pytest
@@ -96,6 +97,15 @@ def test_other_settings_or_a_damaged_entry_mean_a_whole_reading(tmp_path, read_w
     read(save(folder, {"A.csv": text(YAHOO, DAYS[:-1])}), cache, date_order="dmy")["bars"].path.write_bytes(b"")
     assert read(save(folder, {"A.csv": text(YAHOO, DAYS)}), cache, date_order="dmy")["bars"].rows == len(DAYS)
     assert read_whole == ["A.csv"] * 3
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_two_files_of_one_name_in_an_archive_are_not_confused(tmp_path):
+    for days in (DAYS[:-1], DAYS):
+        with zipfile.ZipFile(path := tmp_path / "all.zip", "w") as packed:
+            packed.writestr("daily.csv", text(PLAIN["names"], days, "A"))
+            packed.writestr("daily.csv", text(PLAIN["names"], days[-9:], "B"))
+        assert read(path, tmp_path / "cache")["bars"].read()["ticker"].value_counts()["A"] == len(days)
 
 
 def test_a_file_named_for_a_year_becomes_a_ticker_when_it_outgrows_that_year(tmp_path):
