@@ -17,6 +17,8 @@ from tasks.progress import watched_by
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 600
+# A local cluster's workers are already running when they are waited for.
+JOIN_SECONDS, LOCAL_STARTS = 5, 5
 LOCAL_CONFIG = {
     "distributed.worker.daemon": False,
     # Dask's value has every array mapped anew, which takes a quarter of the time. Each stage frees its memory anyway.
@@ -42,25 +44,42 @@ class ShowProgress(WorkerPlugin):
 @contextmanager
 def on_dask(cluster: str) -> Iterator[tuple[DaskTaskRunner, int]]:
     """A task runner, and the number of its workers."""
-    is_local = cluster.startswith("local")
-    # A worker that joins after they are counted gets no lane, so a local cluster is waited for whole.
-    awaited = (int(cluster.partition(":")[2] or 0) or dask.system.CPU_COUNT) if is_local else 1
-    with ExitStack() as stack:
-        if is_local:
-            runner = DaskTaskRunner(cluster=stack.enter_context(_local_cluster(awaited)))
-        else:
-            runner = DaskTaskRunner(address=cluster, client_kwargs={"timeout": CONNECT_SECONDS})
-        stack.enter_context(runner)
+    if cluster.startswith("local"):
+        starting = _local_runner(int(cluster.partition(":")[2] or 0) or dask.system.CPU_COUNT)
+    else:
+        starting = _remote_runner(cluster)
+    with starting as runner:
+        runner.client.register_plugin(ShowProgress())
+        yield runner, len(runner.client.nthreads())
+
+
+@contextmanager
+def _remote_runner(address: str) -> Iterator[DaskTaskRunner]:
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS}) as runner:
         try:
-            client = runner.client
-            client.wait_for_workers(awaited, FIRST_WORKER_SECONDS)
+            runner.client.wait_for_workers(1, FIRST_WORKER_SECONDS)
         except OSError as error:
-            raise SettingsError(f"dask.cluster: {cluster} can't be reached, or has no workers: start it.") from error
-        client.register_plugin(ShowProgress())
-        if is_local:
-            client.run(gc.set_threshold, *gc.get_threshold())
-            stack.callback(client.run, _flush_worker, on_error="ignore")
-        yield runner, len(client.nthreads())
+            raise SettingsError(f"dask.cluster: {address} can't be reached, or has no workers: start it.") from error
+        yield runner
+
+
+@contextmanager
+def _local_runner(workers: int) -> Iterator[DaskTaskRunner]:
+    """A cluster that loses a worker as it starts is started again, since Dask doesn't replace that worker.
+
+    This happens on a busy machine: Python's `ssl` can report one connection's broken pipe on the next that it reads.
+    """
+    for _ in range(LOCAL_STARTS):
+        with _local_cluster(workers) as local, DaskTaskRunner(cluster=local) as runner, ExitStack() as stack:
+            try:
+                runner.client.wait_for_workers(workers, JOIN_SECONDS)
+            except OSError:
+                continue
+            runner.client.run(gc.set_threshold, *gc.get_threshold())
+            stack.callback(runner.client.run, _flush_worker, on_error="ignore")
+            yield runner
+            return
+    raise SettingsError(f"dask.cluster: {workers} local workers won't start: ask for fewer, or leave it empty.")
 
 
 async def _flush_worker() -> None:

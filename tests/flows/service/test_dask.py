@@ -34,3 +34,13 @@ def test_a_backtest_on_two_dask_workers_gives_the_forecasts_of_one_process(world
     assert {"embed shard 2025-05-28 1 of 2", "embed shard 2025-05-28 2 of 2"} <= tasks.keys()
     assert {task["state_type"] for task in tasks.values()} == {"COMPLETED"}
     assert tasks["embed shard 2025-06-02 1 of 2"]["start_time"] < tasks["forecast 2025-05-28"]["start_time"]
+
+
+def test_a_local_cluster_that_lacks_a_worker_is_started_again(monkeypatch):
+    from flows.engine.on_prefect import dask
+
+    sizes, start = [0, 1], dask._local_cluster
+    monkeypatch.setattr(dask, "_local_cluster", lambda _: start(sizes.pop(0)))
+    monkeypatch.setattr(dask, "JOIN_SECONDS", 1)
+    with dask.on_dask("local:1") as (_, lanes):
+        assert (lanes, sizes) == (1, [])
